@@ -1,0 +1,35 @@
+/*
+ * The record of what planning decided, for EXPLAIN (CBO).
+ *
+ * Nothing is kept unless an EXPLAIN asked for it, and then only for the statement that it explains,
+ * not for those that a function plans on the way.
+ */
+#ifndef CBO_EXPLAIN_RECORD_H
+#define CBO_EXPLAIN_RECORD_H
+
+#include "nodes/pathnodes.h"
+
+typedef struct SearchNote
+{
+	Relids relids;
+	int nrels;
+	const char *strategy; /* "exact", "linearized" or "greedy" */
+	int64 steps;
+	int64 budget_steps;
+} SearchNote;
+
+/* Bracket every call of the planner, nested ones too. The second is safe during an error. */
+extern void record_planner_enter(void);
+extern void record_planner_leave(void);
+
+extern bool record_is_active(void);
+
+/* These do nothing unless the record is active. They copy what they keep. */
+extern void record_search(PlannerInfo *root, const SearchNote *note);
+extern void record_estimate(PlannerInfo *root, const RelOptInfo *rel, const char *source);
+extern void record_warning(const char *message);
+
+/* Why PostgreSQL planned the join of "relids", or the whole statement if root is NULL. */
+extern void record_stood_aside(PlannerInfo *root, Relids relids, const char *reason);
+
+#endif

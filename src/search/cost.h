@@ -1,0 +1,60 @@
+/* The cost model: what a join of two inputs costs, and by which algorithm. */
+#ifndef CBO_SEARCH_COST_H
+#define CBO_SEARCH_COST_H
+
+#include "search/graph.h"
+
+typedef enum JoinMethod
+{
+	METHOD_SCAN,
+	METHOD_ANY, /* the row-count model leaves the algorithm to the server */
+	METHOD_HASH,
+	METHOD_MERGE,
+	METHOD_PROBE,
+	METHOD_LOOP
+} JoinMethod;
+
+typedef struct JoinTree
+{
+	RelSet set;
+	RelSet hash_neighbors; /* the union over its relations */
+	RelSet lateral;        /* relations outside it that it reads */
+	double rows;
+	double width;
+	double cost; /* of the whole tree */
+	int rel;     /* of a scan, otherwise -1 */
+	JoinMethod method;
+	JoinKind kind;
+	const struct JoinTree *outer; /* streams; for a hash join, the probe side */
+	const struct JoinTree *inner;
+	const Probe *probe; /* of METHOD_PROBE */
+} JoinTree;
+
+/* A legal join of two disjoint inputs. */
+typedef struct JoinPair
+{
+	JoinKind kind;
+	const JoinTree *left; /* the preserved side, unless the join is inner */
+	const JoinTree *right;
+	bool can_deduplicate;  /* semi-join: may run as an inner join to the distinct right side */
+	bool must_deduplicate; /* semi-join: legal only in that way */
+} JoinPair;
+
+typedef struct CostModel
+{
+	bool extended; /* false: a join costs the rows of its inputs, as in Hive */
+} CostModel;
+
+/* Fills in the scan of one relation. */
+extern void cost_scan(const CostModel *model, const JoinGraph *graph, int rel, JoinTree *scan);
+
+/*
+ * Makes "best" the join of the pair if that is cheaper than best->cost, and says whether it was.
+ * The caller has set best's set, hash_neighbors, lateral, rows and width, and starts its cost at
+ * infinity. The result depends only on the inputs' sets and never falls as their costs rise, so
+ * dynamic programming is exact.
+ */
+extern bool cost_join(const CostModel *model, const JoinGraph *graph, const JoinPair *pair,
+                      JoinTree *best);
+
+#endif

@@ -1,0 +1,72 @@
+/* A join problem as the search sees it. Costs are nanoseconds of expected running time. */
+#ifndef CBO_SEARCH_GRAPH_H
+#define CBO_SEARCH_GRAPH_H
+
+#include "search/relset.h"
+
+typedef enum JoinKind
+{
+	JOIN_KIND_INNER,
+	JOIN_KIND_LEFT,
+	JOIN_KIND_FULL,
+	JOIN_KIND_SEMI,
+	JOIN_KIND_ANTI
+} JoinKind;
+
+/* A way to read a relation once for each row of other relations, usually through an index. */
+typedef struct Probe
+{
+	RelSet outer;         /* the relations that supply the key */
+	double start_cost;    /* of each probe, whatever it finds */
+	double row_cost;      /* of each row that it fetches */
+	double fetched_rows;  /* by an average probe, before the relation's filters */
+	double distinct_keys; /* the most different keys that "outer" can supply */
+	void *handle;         /* the caller's */
+} Probe;
+
+typedef struct GraphRel
+{
+	double rows;
+	double width;
+	double scan_cost;
+	RelSet neighbors;      /* share a join condition with this relation; symmetric */
+	RelSet hash_neighbors; /* those of them with a hashable equality on just the two */
+	RelSet lateral;        /* relations that this one reads LATERAL, directly or not */
+	RelSet direct_lateral;
+	int nprobes;
+	const Probe *probes;
+} GraphRel;
+
+/* A join condition that is not a hashable equality between two relations. */
+typedef struct Condition
+{
+	RelSet rels;
+	bool is_equality; /* hash or merge joins can use it, with "left" and "right" on either side */
+	RelSet left;
+	RelSet right;
+	double selectivity;
+	double cost; /* of testing one pair of rows */
+} Condition;
+
+/* An outer, semi or anti join, with the meaning of PostgreSQL's SpecialJoinInfo. */
+typedef struct Constraint
+{
+	JoinKind kind;
+	RelSet min_left;
+	RelSet min_right;
+	RelSet syntactic_right;
+	bool left_strict;
+	bool can_deduplicate; /* a semi-join may become an inner join to its distinct right side */
+} Constraint;
+
+typedef struct JoinGraph
+{
+	int nrels;
+	GraphRel *rels;
+	int nconditions;
+	Condition *conditions;
+	int nconstraints;
+	Constraint *constraints;
+} JoinGraph;
+
+#endif

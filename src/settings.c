@@ -1,0 +1,134 @@
+/* Defines the cbo.* settings. */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "utils/guc.h"
+#include "utils/plancache.h"
+
+#include "settings.h"
+#include "stats/sample.h"
+
+bool cbo_enable = true;
+bool cbo_show_warnings = false;
+double cbo_ndv_error = 1.0;
+int cbo_sample_rows = SAMPLE_MAX_ROWS;
+int cbo_stats_cache_size = 32 * 1024;
+bool cbo_fetch_bitvector = true;
+bool cbo_fetch_column_stats = true;
+int cbo_estimator = ESTIMATOR_SKETCH;
+double cbo_sampling_effort = 1.0;
+bool cbo_dynamic_sampling = true;
+bool cbo_sample_user_functions = false;
+double cbo_filter_in_factor = 1.0;
+double cbo_join_factor = 1.1;
+int cbo_correlated_multi_key_joins = MULTI_KEY_LARGEST;
+double cbo_deserialization_factor = 1.0;
+bool cbo_costmodel_extended = true;
+int cbo_join_shape = JOIN_SHAPE_BUSHY;
+int cbo_exhaustive_limit = 64;
+int cbo_planning_budget = 250;
+
+static const struct config_enum_entry estimator_names[] = {{"sketch", ESTIMATOR_SKETCH, false},
+                                                           {"hive", ESTIMATOR_HIVE, false},
+                                                           {"postgres", ESTIMATOR_POSTGRES, false},
+                                                           {NULL, 0, false}};
+
+static const struct config_enum_entry multi_key_names[] = {
+    {"on", MULTI_KEY_LARGEST, false},      {"off", MULTI_KEY_PRODUCT, false},
+    {"backoff", MULTI_KEY_BACKOFF, false}, {"true", MULTI_KEY_LARGEST, true},
+    {"false", MULTI_KEY_PRODUCT, true},    {NULL, 0, false}};
+
+static const struct config_enum_entry join_shape_names[] = {
+    {"bushy", JOIN_SHAPE_BUSHY, false},
+    {"left_deep", JOIN_SHAPE_LEFT_DEEP, false},
+    {NULL, 0, false}};
+
+/* "Off" must mean PostgreSQL's plan for prepared statements too. */
+static void
+replan_when_switched(bool enable, void *extra)
+{
+	if (enable != cbo_enable)
+		ResetPlanCache();
+}
+
+static void
+define_bool(const char *name, const char *description, bool *variable)
+{
+	DefineCustomBoolVariable(name, description, NULL, variable, *variable, PGC_USERSET, GUC_EXPLAIN,
+	                         NULL, NULL, NULL);
+}
+
+static void
+define_int(const char *name, const char *description, int *variable, int min, int max, int unit)
+{
+	DefineCustomIntVariable(name, description, NULL, variable, *variable, min, max, PGC_USERSET,
+	                        GUC_EXPLAIN | unit, NULL, NULL, NULL);
+}
+
+static void
+define_real(const char *name, const char *description, double *variable, double min, double max)
+{
+	DefineCustomRealVariable(name, description, NULL, variable, *variable, min, max, PGC_USERSET,
+	                         GUC_EXPLAIN, NULL, NULL, NULL);
+}
+
+static void
+define_enum(const char *name, const char *description, int *variable,
+            const struct config_enum_entry *names)
+{
+	DefineCustomEnumVariable(name, description, NULL, variable, *variable, names, PGC_USERSET,
+	                         GUC_EXPLAIN, NULL, NULL, NULL);
+}
+
+void
+settings_define(void)
+{
+	DefineCustomBoolVariable("cbo.enable", "Lets pg_cbo plan queries.", NULL, &cbo_enable, true,
+	                         PGC_USERSET, GUC_EXPLAIN, NULL, replan_when_switched, NULL);
+	define_bool("cbo.show_warnings", "Warns of each table that is planned without statistics.",
+	            &cbo_show_warnings);
+
+	define_real("cbo.ndv_error", "Sets the error allowed in distinct counts, in percent.",
+	            &cbo_ndv_error, 0.25, 25.0);
+	define_int("cbo.sample_rows", "Sets how many rows of each table cbo.analyze keeps.",
+	           &cbo_sample_rows, 0, SAMPLE_MAX_ROWS, 0);
+	define_int("cbo.stats_cache_size", "Sets the memory that a session may keep statistics in.",
+	           &cbo_stats_cache_size, 256, MAX_KILOBYTES, GUC_UNIT_KB);
+	define_bool("cbo.fetch_bitvector", "Merges partitions' distinct counts through their sketches.",
+	            &cbo_fetch_bitvector);
+	define_bool("cbo.fetch_column_stats", "Lets estimates use column statistics and samples.",
+	            &cbo_fetch_column_stats);
+
+	define_enum("cbo.estimator", "Selects the model that estimates row counts.", &cbo_estimator,
+	            estimator_names);
+	define_real("cbo.sampling_effort", "Scales the planning time that is spent on samples.",
+	            &cbo_sampling_effort, 0.0, 1e6);
+	define_bool("cbo.dynamic_sampling", "Lets planning read a few rows from the tables themselves.",
+	            &cbo_dynamic_sampling);
+	define_bool("cbo.sample_user_functions",
+	            "Lets planning run stable functions written in SQL or a procedural language.",
+	            &cbo_sample_user_functions);
+	define_real("cbo.filter_in_factor", "Scales the hive estimator's selectivity of an IN list.",
+	            &cbo_filter_in_factor, 0.0, 1e6);
+	define_real("cbo.join_factor", "Scales the hive estimator's joins that lack column statistics.",
+	            &cbo_join_factor, 0.0, 1e6);
+	define_enum("cbo.correlated_multi_key_joins",
+	            "Selects how the hive estimator combines the keys of a join on several columns.",
+	            &cbo_correlated_multi_key_joins, multi_key_names);
+	define_real("cbo.deserialization_factor",
+	            "Sets the hive estimator's ratio of a table's raw size to its size on disk.",
+	            &cbo_deserialization_factor, 0.01, 1e3);
+
+	define_bool("cbo.costmodel_extended", "Costs joins by CPU, memory and I/O, not by rows alone.",
+	            &cbo_costmodel_extended);
+	define_enum("cbo.join_shape", "Selects the shape of the join trees that are searched.",
+	            &cbo_join_shape, join_shape_names);
+	define_int("cbo.exhaustive_limit", "Sets the most tables that are searched exhaustively.",
+	           &cbo_exhaustive_limit, 0, INT_MAX, 0);
+	define_int("cbo.planning_budget",
+	           "Sets the most work that the join searches of a query may do.", &cbo_planning_budget,
+	           0, INT_MAX, GUC_UNIT_MS);
+
+	MarkGUCPrefixReserved("cbo");
+}

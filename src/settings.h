@@ -1,0 +1,53 @@
+/* The cbo.* settings. docs/reference.md describes each. */
+#ifndef CBO_SETTINGS_H
+#define CBO_SETTINGS_H
+
+typedef enum EstimatorKind
+{
+	ESTIMATOR_SKETCH,
+	ESTIMATOR_HIVE,
+	ESTIMATOR_POSTGRES
+} EstimatorKind;
+
+typedef enum MultiKeyRule
+{
+	MULTI_KEY_PRODUCT,
+	MULTI_KEY_LARGEST,
+	MULTI_KEY_BACKOFF
+} MultiKeyRule;
+
+typedef enum JoinShape
+{
+	JOIN_SHAPE_BUSHY,
+	JOIN_SHAPE_LEFT_DEEP
+} JoinShape;
+
+extern bool cbo_enable;
+extern bool cbo_show_warnings;
+
+/* Statistics */
+extern double cbo_ndv_error; /* percent */
+extern int cbo_sample_rows;
+extern int cbo_stats_cache_size; /* kB */
+extern bool cbo_fetch_bitvector;
+extern bool cbo_fetch_column_stats;
+
+/* Estimates */
+extern int cbo_estimator; /* EstimatorKind */
+extern double cbo_sampling_effort;
+extern bool cbo_dynamic_sampling;
+extern bool cbo_sample_user_functions;
+extern double cbo_filter_in_factor;
+extern double cbo_join_factor;
+extern int cbo_correlated_multi_key_joins; /* MultiKeyRule */
+extern double cbo_deserialization_factor;
+
+/* Search */
+extern bool cbo_costmodel_extended;
+extern int cbo_join_shape; /* JoinShape */
+extern int cbo_exhaustive_limit;
+extern int cbo_planning_budget; /* ms */
+
+extern void settings_define(void);
+
+#endif
