@@ -28,8 +28,19 @@ extern bool record_is_active(void);
 extern void record_search(PlannerInfo *root, const SearchNote *note);
 extern void record_estimate(PlannerInfo *root, const RelOptInfo *rel, const char *source);
 extern void record_warning(const char *message);
+extern void record_rewrite(const char *name, const char *detail); /* detail may be NULL */
 
 /* Why PostgreSQL planned the join of "relids", or the whole statement if root is NULL. */
 extern void record_stood_aside(PlannerInfo *root, Relids relids, const char *reason);
+
+/*
+ * For a statement that is planned more than once: take a mark before and after each attempt, and
+ * discard the attempts that lost. Marks stay valid. What is not discarded is read when the planner
+ * returns, so the winner's PlannerInfos must live until then, and its plan must not be a copy.
+ */
+typedef int RecordMark;
+
+extern RecordMark record_mark(void);
+extern void record_discard(RecordMark from, RecordMark to);
 
 #endif
