@@ -1,11 +1,67 @@
+# all, install, installcheck, clean and uninstall are those of PGXS.
+# demo, test, bench and lint find or fetch a server themselves: see docs/contributing.md.
+
+source_dir := $(dir $(firstword $(MAKEFILE_LIST)))
+find_files = $(sort $(patsubst $(source_dir)%,%,$(wildcard $(addprefix $(source_dir),$(1)))))
+
 MODULE_big = pg_cbo
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+OBJS := $(patsubst %.c,%.o,$(call find_files,src/*.c src/*/*.c))
 EXTENSION = pg_cbo
-DATA = $(wildcard pg_cbo--*.sql)
-REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+DATA := $(call find_files,pg_cbo--*.sql)
+REGRESS := $(basename $(notdir $(call find_files,sql/*.sql)))
 PG_CPPFLAGS = -I$(srcdir)/src
-PG_CFLAGS = -Wno-declaration-after-statement
+PG_CFLAGS = -Wno-declaration-after-statement -MMD -MP
+EXTRA_CLEAN = $(OBJS:.o=.d) build
 
 PG_CONFIG ?= pg_config
+PYTHON ?= python3
+DEVELOPER_GOALS = demo test bench lint
+
+ifneq ($(filter-out $(DEVELOPER_GOALS),$(or $(MAKECMDGOALS),all)),)
+
 PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PostgreSQL's server headers are missing: install them, or set PG_CONFIG)
+endif
+
+# A packaged server names the tools that built it, and those need not be on this machine.
+is_program = $(shell command -v $(firstword $(1) no-such-program))
+ifeq ($(call is_program,$(shell sed -n 's/^CLANG = //p' $(dir $(PGXS))../Makefile.global)),)
+override with_llvm = no
+endif
+
 include $(PGXS)
+
+ifeq ($(call is_program,$(CC)),)
+CC = cc
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+# Such a server may also have been built against a C library that still had xlocale.h.
+override CPPFLAGS += -idirafter build/include
+$(OBJS): | build/include/xlocale.h
+build/include/xlocale.h:
+	$(MKDIR_P) $(@D) && echo '#include <locale.h>' >$@
+endif
+
+# For builds outside the source tree. Unlike VPATH, these never pick up its object files.
+vpath %.c $(source_dir)
+vpath %.control $(source_dir)
+object_dirs := $(sort $(dir $(OBJS)))
+$(shell mkdir -p $(object_dirs))
+
+-include $(OBJS:.o=.d)
+
+endif
+
+.PHONY: $(DEVELOPER_GOALS)
+
+demo:
+	@$(PYTHON) -m test.demo $(ARGS)
+
+test:
+	@$(PYTHON) -m test.harness $(ARGS) all
+
+bench:
+	@$(PYTHON) -m bench $(ARGS)
+
+lint:
+	@$(PYTHON) -m test.harness $(ARGS) lint

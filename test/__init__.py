@@ -1,0 +1,1 @@
+"""The tests of pg_cbo, and the tools that run them."""

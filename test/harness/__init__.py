@@ -1,0 +1,1 @@
+"""Finds PostgreSQL, builds pg_cbo against it, and runs private servers."""
