@@ -6,8 +6,18 @@
 
 #include "stats/stats.h"
 
+/* The direct members of a partitioned table, inheritance tree or UNION ALL that are not pruned. */
+extern List *table_children(PlannerInfo *root, RelOptInfo *rel);
+
 /* The relation itself, or those of its partitions and UNION ALL branches that the query reads. */
 extern List *table_leaves(PlannerInfo *root, RelOptInfo *rel);
+
+/* A column of rel by its number in one of the leaves; 0 if it is an expression there. */
+extern AttrNumber table_leaf_column(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *leaf,
+                                    AttrNumber attnum);
+
+/* Is it a local table or materialized view of the user's, read in the ordinary way? */
+extern bool table_is_plain(PlannerInfo *root, RelOptInfo *leaf);
 
 /* A leaf's statistics, or NULL: it has none, or is no table. */
 extern const TableStats *table_stats(PlannerInfo *root, RelOptInfo *leaf);

@@ -1,5 +1,76 @@
-/* The cost model. */
+/*
+ * The cost model.
+ *
+ * The constants are nanoseconds, fitted to the executor on data in shared buffers. Only their
+ * ratios matter. docs/costs.md says how they were measured.
+ */
+#include <math.h>
+#include <stddef.h>
+
 #include "search/cost.h"
+
+#define EMIT_ROW 22.0       /* project one joined row and hand it up */
+#define EMIT_BYTE 0.25      /* and each of its bytes */
+#define NODE_START 3000.0   /* set up a hash table or a sort */
+#define HASH_BUILD_ROW 45.0 /* hash, copy and link one row */
+#define HASH_BUILD_BYTE 0.6
+#define HASH_PROBE_ROW 25.0  /* hash one row and find its bucket */
+#define HASH_MATCH_ROW 15.0  /* follow the chain to one match and compare its key */
+#define HASH_ROW_OVERHEAD 48 /* bytes: tuple header, link and bucket */
+#define CACHE_MISS 70.0
+#define CPU_CACHE_BYTES 4e6 /* a hash table of this size misses half of the time */
+#define SPILL_ROW 70.0      /* write one row to a batch file and read it back */
+#define SPILL_BYTE 1.0
+#define SORT_COMPARISON 12.0
+#define SORT_ROW 60.0
+#define MERGE_ROW 35.0
+#define LOOP_PAIR 35.0 /* fetch one materialized row and test it */
+#define MEMOIZE_LOOKUP 70.0
+#define MEMOIZE_STORE 120.0
+#define MEMOIZE_ROW 25.0
+#define DEDUPLICATE_ROW 70.0
+
+/*
+ * A nested loop without an index is a little cheaper than a hash join when one side has a single
+ * row, and ruinous when that estimate is wrong. Pricing it for this many more rows buys insurance.
+ */
+#define LOOP_SURPRISE_ROWS 3.0
+
+/* Outweighs any real cost, and leaves enough precision to rank the plans that must pay it. */
+#define AVOIDED_METHOD 1e17
+
+/* A probed join has its order chosen by trying every pair, so it must be small. */
+#define MAX_PROBED_JOIN_RELS 4
+
+/* One direction of a pair, and what its conditions allow. */
+typedef struct Candidate
+{
+	const CostModel *model;
+	const JoinGraph *graph;
+	JoinKind kind;
+	const JoinTree *outer;
+	const JoinTree *inner;
+	bool deduplicates;
+	bool stops_at_first_match;
+	double extra_cost; /* whatever the algorithm */
+	bool has_equality;
+	double matches; /* pairs that pass the equalities, before the other conditions */
+	double condition_cost;
+	JoinTree *best;
+	bool improved;
+} Candidate;
+
+static double
+lesser(double a, double b)
+{
+	return a < b ? a : b;
+}
+
+static double
+greater(double a, double b)
+{
+	return a > b ? a : b;
+}
 
 void
 cost_scan(const CostModel *model, const JoinGraph *graph, int rel, JoinTree *scan)
@@ -16,18 +87,349 @@ cost_scan(const CostModel *model, const JoinGraph *graph, int rel, JoinTree *sca
 	                   .method = METHOD_SCAN};
 }
 
-bool
-cost_join(const CostModel *model, const JoinGraph *graph, const JoinPair *pair, JoinTree *best)
+double
+cost_of_sort(double rows)
 {
-	double cost = pair->left->cost + pair->right->cost + pair->left->rows + pair->right->rows;
+	return NODE_START + rows * (SORT_ROW + SORT_COMPARISON * log2(rows + 1));
+}
 
-	if (cost >= best->cost)
+static bool
+offer(Candidate *join, JoinMethod method, double cost)
+{
+	JoinTree *best = join->best;
+
+	cost += join->extra_cost;
+	if (!(cost < best->cost))
 		return false;
 	best->cost = cost;
 	best->rel = -1;
-	best->method = METHOD_ANY;
-	best->kind = pair->kind;
-	best->outer = pair->left;
-	best->inner = pair->right;
+	best->method = method;
+	best->kind = join->kind;
+	best->outer = join->outer;
+	best->inner = join->inner;
+	best->deduplicates = join->deduplicates;
+	best->probe = NULL;
+	join->improved = true;
 	return true;
+}
+
+static bool
+splits(const Condition *condition, RelSet one, RelSet other)
+{
+	return relset_is_subset(condition->left, one) && relset_is_subset(condition->right, other);
+}
+
+static Candidate
+describe_pair(const CostModel *model, const JoinGraph *graph, const JoinPair *pair, JoinTree *best)
+{
+	RelSet left = pair->left->set;
+	RelSet right = pair->right->set;
+	double selectivity = 1;
+	Candidate join = {.model = model,
+	                  .graph = graph,
+	                  .kind = pair->kind,
+	                  .outer = pair->left,
+	                  .inner = pair->right,
+	                  .stops_at_first_match =
+	                      pair->kind == JOIN_KIND_SEMI || pair->kind == JOIN_KIND_ANTI,
+	                  .has_equality = relset_overlaps(pair->left->hash_neighbors, right),
+	                  .best = best};
+
+	for (int i = 0; i < graph->nconditions; i++)
+	{
+		const Condition *condition = &graph->conditions[i];
+
+		if (!relset_is_subset(condition->rels, best->set) ||
+		    relset_is_subset(condition->rels, left) || relset_is_subset(condition->rels, right))
+			continue;
+		if (condition->is_equality &&
+		    (splits(condition, left, right) || splits(condition, right, left)))
+			join.has_equality = true;
+		else
+		{
+			selectivity *= condition->selectivity;
+			join.condition_cost += condition->cost;
+		}
+	}
+
+	double passing =
+	    pair->kind == JOIN_KIND_ANTI ? greater(pair->left->rows - best->rows, 0) : best->rows;
+
+	join.matches =
+	    lesser(passing / greater(selectivity, 1e-12), pair->left->rows * pair->right->rows);
+	if (model->extended)
+		join.extra_cost = best->rows * (EMIT_ROW + EMIT_BYTE * best->width);
+	return join;
+}
+
+static void
+try_hash(Candidate *join)
+{
+	const CostModel *model = join->model;
+	const JoinTree *outer = join->outer;
+	const JoinTree *inner = join->inner;
+	double bytes = inner->rows * (inner->width + HASH_ROW_OVERHEAD);
+	double cost = outer->cost + inner->cost + NODE_START + (model->avoid_hash ? AVOIDED_METHOD : 0);
+
+	if (model->hash_memory > 0 && bytes > model->hash_memory)
+	{
+		double spilled = 1 - model->hash_memory / bytes;
+
+		cost += spilled * (inner->rows * (SPILL_ROW + SPILL_BYTE * inner->width) +
+		                   outer->rows * (SPILL_ROW + SPILL_BYTE * outer->width));
+		bytes = model->hash_memory;
+	}
+
+	double miss = CACHE_MISS * bytes / (bytes + CPU_CACHE_BYTES);
+
+	cost += inner->rows * (HASH_BUILD_ROW + HASH_BUILD_BYTE * inner->width + miss);
+	cost += outer->rows * (HASH_PROBE_ROW + miss);
+	cost += join->matches * (HASH_MATCH_ROW + miss / 2 + join->condition_cost);
+	offer(join, METHOD_HASH, cost);
+}
+
+static void
+try_merge(Candidate *join)
+{
+	const JoinTree *outer = join->outer;
+	const JoinTree *inner = join->inner;
+
+	offer(join, METHOD_MERGE,
+	      outer->cost + inner->cost + cost_of_sort(outer->rows) + cost_of_sort(inner->rows) +
+	          (outer->rows + inner->rows) * MERGE_ROW +
+	          join->matches * (MERGE_ROW + join->condition_cost) +
+	          (join->model->avoid_merge ? AVOIDED_METHOD : 0));
+}
+
+static double
+loop_penalty(const Candidate *join)
+{
+	return join->model->avoid_loop ? AVOIDED_METHOD : 0;
+}
+
+static void
+try_loop(Candidate *join)
+{
+	const JoinTree *outer = join->outer;
+	const JoinTree *inner = join->inner;
+	double surprise = join->has_equality ? LOOP_SURPRISE_ROWS : 0;
+	double pairs = (outer->rows + surprise) * (inner->rows + surprise);
+	double scans = relset_overlaps(inner->lateral, outer->set) ? outer->rows : 1;
+
+	offer(join, METHOD_LOOP,
+	      outer->cost + scans * inner->cost + inner->rows * MEMOIZE_ROW +
+	          pairs * (LOOP_PAIR + join->condition_cost) + loop_penalty(join));
+}
+
+static double
+cost_of_probes(const Candidate *join, const Probe *probe, double probes, double fetched)
+{
+	const CostModel *model = join->model;
+	double each = probe->start_cost + fetched * probe->row_cost;
+	double cost = probes * each;
+	double touched = lesser(probes * (1 + fetched), probe->pages);
+
+	if (model->can_memoize && !join->stops_at_first_match && probe->distinct_keys < probes)
+	{
+		double kept = join->matches / probes;
+		double bytes = probe->distinct_keys * (1 + kept) * (join->inner->width + HASH_ROW_OVERHEAD);
+
+		if (model->hash_memory == 0 || bytes < model->hash_memory)
+			cost = lesser(cost, probes * (MEMOIZE_LOOKUP + kept * MEMOIZE_ROW) +
+			                        probe->distinct_keys * (each + MEMOIZE_STORE * (1 + kept)));
+	}
+	return cost + touched * model->random_page_cost;
+}
+
+/* A semi or anti join reads a key's rows only until one of them qualifies. */
+static double
+rows_until_first_match(const Candidate *join, double fetched)
+{
+	double matched = lesser(join->matches / join->outer->rows, 1);
+	double per_match = 1 / greater(join->graph->rels[join->inner->rel].pass_rate, 1e-9);
+
+	return matched * lesser(fetched, per_match) + (1 - matched) * lesser(fetched, 2 * per_match);
+}
+
+static void
+try_probe(Candidate *join, const Probe *probe)
+{
+	const CostModel *model = join->model;
+	const JoinTree *outer = join->outer;
+	double probes = join->deduplicates ? lesser(outer->rows, probe->distinct_keys) : outer->rows;
+	double fixed = outer->cost + join->matches * join->condition_cost + loop_penalty(join);
+
+	/* Whatever the average key fetches, these keys fetch at least the rows that they join to. */
+	double least = join->kind == JOIN_KIND_LEFT && join->matches <= probes * 1.5
+	                   ? 0
+	                   : join->matches / greater(probes, 1);
+
+	if (probe->is_unique)
+		least = lesser(least, 1);
+	if (fixed + cost_of_probes(join, probe, probes, least) + join->extra_cost >= join->best->cost)
+		return;
+
+	double fetched = probe->fetched_rows;
+
+	if (!probe->is_unique && model->probe_rows != NULL)
+		fetched = model->probe_rows(model->context, outer->set, join->inner->rel, probe);
+	fetched = greater(fetched, least);
+
+	double read = join->stops_at_first_match ? rows_until_first_match(join, fetched) : fetched;
+
+	if (offer(join, METHOD_PROBE,
+	          fixed + cost_of_probes(join, probe, probes, greater(read, least))))
+	{
+		join->best->probe = probe;
+		join->best->probe_rows = fetched;
+	}
+}
+
+/* The probe into one of "targets" that the relations reached so far can drive most cheaply. */
+static const Probe *
+cheapest_probe(const JoinGraph *graph, RelSet reached, RelSet targets, int *target)
+{
+	const Probe *cheapest = NULL;
+
+	relset_foreach (rel, targets)
+		for (int i = 0; i < graph->rels[rel].nprobes; i++)
+		{
+			const Probe *probe = &graph->rels[rel].probes[i];
+
+			if (relset_is_subset(probe->outer, reached) &&
+			    (cheapest == NULL || probe->fetched_rows < cheapest->fetched_rows))
+			{
+				cheapest = probe;
+				*target = rel;
+			}
+		}
+	return cheapest;
+}
+
+/* The right side of an outer, semi or anti join cannot be taken apart, but it can be probed. */
+static void
+try_probed_join(Candidate *join)
+{
+	RelSet reached = join->outer->set;
+	RelSet targets = join->inner->set;
+	double rows = join->outer->rows;
+	double cost = join->outer->cost + loop_penalty(join);
+
+	if (relset_count(targets) > MAX_PROBED_JOIN_RELS)
+		return;
+	while (!relset_is_empty(targets))
+	{
+		int rel = 0;
+		const Probe *probe = cheapest_probe(join->graph, reached, targets, &rel);
+
+		if (probe == NULL)
+			return;
+		cost += rows * (probe->start_cost + probe->fetched_rows * (probe->row_cost + EMIT_ROW));
+		rows *= probe->fetched_rows * join->graph->rels[rel].pass_rate;
+		relset_add(&reached, rel);
+		targets = relset_minus(targets, relset_of(rel));
+	}
+	offer(join, METHOD_PROBE, cost + join->matches * EMIT_ROW);
+}
+
+static void
+try_nested_loops(Candidate *join)
+{
+	if (relset_overlaps(join->outer->lateral, join->inner->set))
+		return;
+	try_loop(join);
+	if (join->inner->rel < 0)
+	{
+		if (join->kind != JOIN_KIND_INNER && !join->deduplicates)
+			try_probed_join(join);
+		return;
+	}
+
+	const GraphRel *target = &join->graph->rels[join->inner->rel];
+
+	for (int i = 0; i < target->nprobes; i++)
+		if (relset_is_subset(target->probes[i].outer, join->outer->set))
+			try_probe(join, &target->probes[i]);
+}
+
+static void
+try_equijoins(Candidate *join)
+{
+	if (!join->has_equality || relset_overlaps(join->outer->lateral, join->inner->set) ||
+	    relset_overlaps(join->inner->lateral, join->outer->set))
+		return;
+	try_hash(join);
+	if (join->model->avoid_hash)
+		try_merge(join);
+}
+
+static void
+swap_sides(Candidate *join)
+{
+	const JoinTree *outer = join->outer;
+
+	join->outer = join->inner;
+	join->inner = outer;
+}
+
+static void
+try_deduplicated(Candidate *join)
+{
+	join->deduplicates = true;
+	join->stops_at_first_match = false;
+	join->extra_cost += NODE_START + join->inner->rows * DEDUPLICATE_ROW;
+	try_equijoins(join);
+	try_loop(join);
+	swap_sides(join);
+	try_equijoins(join);
+	try_nested_loops(join);
+}
+
+static bool
+can_hash_preserved_side(const CostModel *model, JoinKind kind)
+{
+	if (kind == JOIN_KIND_SEMI)
+		return model->can_hash_left_of_semi;
+	return kind != JOIN_KIND_ANTI || model->can_hash_left_of_anti;
+}
+
+bool
+cost_join(const CostModel *model, const JoinGraph *graph, const JoinPair *pair, JoinTree *best)
+{
+	const JoinTree *left = pair->left;
+	const JoinTree *right = pair->right;
+
+	/* A probe spares one input's cost, never both. */
+	if (lesser(left->cost, right->cost) >= best->cost)
+		return false;
+
+	Candidate join = describe_pair(model, graph, pair, best);
+
+	if (!model->extended)
+		return offer(&join, METHOD_ANY, left->cost + right->cost + left->rows + right->rows);
+	if (!pair->must_deduplicate)
+	{
+		try_equijoins(&join);
+		try_nested_loops(&join);
+		swap_sides(&join);
+		if (can_hash_preserved_side(model, pair->kind))
+			try_equijoins(&join);
+		if (pair->kind == JOIN_KIND_INNER)
+			try_nested_loops(&join);
+		swap_sides(&join);
+	}
+	if (pair->can_deduplicate || pair->must_deduplicate)
+		try_deduplicated(&join);
+	return join.improved;
+}
+
+bool
+cost_ordered_join(const CostModel *model, const JoinGraph *graph, const JoinPair *pair,
+                  JoinTree *best)
+{
+	Candidate join = describe_pair(model, graph, pair, best);
+
+	if (!pair->must_deduplicate)
+		try_nested_loops(&join);
+	return join.improved;
 }

@@ -27,7 +27,9 @@ typedef struct JoinTree
 	JoinKind kind;
 	const struct JoinTree *outer; /* streams; for a hash join, the probe side */
 	const struct JoinTree *inner;
-	const Probe *probe; /* of METHOD_PROBE */
+	bool deduplicates;  /* a semi-join, run as an inner join to its distinct right side */
+	const Probe *probe; /* of METHOD_PROBE; NULL if it probes a join of several relations */
+	double probe_rows;  /* that one probe fetches */
 } JoinTree;
 
 /* A legal join of two disjoint inputs. */
@@ -43,6 +45,19 @@ typedef struct JoinPair
 typedef struct CostModel
 {
 	bool extended; /* false: a join costs the rows of its inputs, as in Hive */
+
+	bool avoid_hash;
+	bool avoid_merge;
+	bool avoid_loop; /* and probes */
+	bool can_memoize;
+	bool can_hash_left_of_semi; /* the executor can build on a semi-join's preserved side */
+	bool can_hash_left_of_anti;
+	double hash_memory;      /* bytes; 0 for no limit */
+	double random_page_cost; /* of touching a page for the first time, out of order */
+
+	/* Optional: rows that a probe fetches for the average row of this very outer input. */
+	double (*probe_rows)(void *context, RelSet outer, int rel, const Probe *probe);
+	void *context;
 } CostModel;
 
 /* Fills in the scan of one relation. */
@@ -56,5 +71,11 @@ extern void cost_scan(const CostModel *model, const JoinGraph *graph, int rel, J
  */
 extern bool cost_join(const CostModel *model, const JoinGraph *graph, const JoinPair *pair,
                       JoinTree *best);
+
+/* The same, among the algorithms that stream pair->left and keep its order. */
+extern bool cost_ordered_join(const CostModel *model, const JoinGraph *graph, const JoinPair *pair,
+                              JoinTree *best);
+
+extern double cost_of_sort(double rows);
 
 #endif

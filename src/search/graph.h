@@ -21,6 +21,8 @@ typedef struct Probe
 	double row_cost;      /* of each row that it fetches */
 	double fetched_rows;  /* by an average probe, before the relation's filters */
 	double distinct_keys; /* the most different keys that "outer" can supply */
+	double pages;         /* that any number of probes can touch */
+	bool is_unique;       /* fetches one row at most */
 	void *handle;         /* the caller's */
 } Probe;
 
@@ -29,6 +31,7 @@ typedef struct GraphRel
 	double rows;
 	double width;
 	double scan_cost;
+	double pass_rate;      /* the share of the table's rows that pass its filters */
 	RelSet neighbors;      /* share a join condition with this relation; symmetric */
 	RelSet hash_neighbors; /* those of them with a hashable equality on just the two */
 	RelSet lateral;        /* relations that this one reads LATERAL, directly or not */
