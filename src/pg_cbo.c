@@ -4,6 +4,7 @@
 #include "fmgr.h"
 
 #include "settings.h"
+#include "status.h"
 
 PG_MODULE_MAGIC;
 
@@ -13,4 +14,5 @@ void
 _PG_init(void)
 {
 	settings_define();
+	cbo_status_init();
 }
