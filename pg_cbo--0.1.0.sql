@@ -2,6 +2,12 @@
 
 GRANT USAGE ON SCHEMA cbo TO PUBLIC;
 
+-- EXPLAIN
+
+CREATE FUNCTION cbo.explain(query text, options text DEFAULT '') RETURNS SETOF text
+AS 'MODULE_PATHNAME', 'cbo_explain' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE ROWS 30;
+COMMENT ON FUNCTION cbo.explain(text, text) IS 'the output of EXPLAIN (CBO, options) query';
+
 -- Status
 
 CREATE FUNCTION cbo.status()

@@ -3,6 +3,7 @@
 
 #include "fmgr.h"
 
+#include "explain/option.h"
 #include "settings.h"
 #include "status.h"
 
@@ -15,4 +16,5 @@ _PG_init(void)
 {
 	settings_define();
 	cbo_status_init();
+	explain_option_init(); /* after the planner's hooks */
 }

@@ -47,8 +47,8 @@ typedef struct Decisions
 
 typedef struct Recording Recording;
 
-/* Starts to record, in the current memory context. Recordings nest. */
-extern Recording *record_start(void);
+/* Starts to record, with the notes kept in "memory". Recordings nest. */
+extern Recording *record_start(MemoryContext memory);
 
 /* Safe during an error. */
 extern void record_stop(Recording *recording);

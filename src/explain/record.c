@@ -49,12 +49,12 @@ typedef struct FlatEntry
 static Recording *current = NULL;
 
 Recording *
-record_start(void)
+record_start(MemoryContext memory)
 {
 	Recording *recording = palloc0(sizeof(Recording));
 
 	recording->outer = current;
-	recording->memory = CurrentMemoryContext;
+	recording->memory = memory;
 	current = recording;
 	return recording;
 }

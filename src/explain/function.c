@@ -1,0 +1,122 @@
+/* cbo.explain(): EXPLAIN (CBO) as a function, whose output SQL can read. */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "funcapi.h"
+#include "parser/parser.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+
+PG_FUNCTION_INFO_V1(cbo_explain);
+
+/* A syntax error's position refers to the text being parsed, not to the caller's statement. */
+static void
+point_into_text(void *text)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(text);
+	}
+}
+
+/* NULL unless the text holds exactly one statement. */
+static Node *
+parse_statement(char *text)
+{
+	ErrorContextCallback callback = {error_context_stack, point_into_text, text};
+
+	error_context_stack = &callback;
+
+	List *statements = raw_parser(text, RAW_PARSE_DEFAULT);
+
+	error_context_stack = callback.previous;
+	return list_length(statements) == 1 ? linitial_node(RawStmt, statements)->stmt : NULL;
+}
+
+static bool
+is_explainable(const Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_SelectStmt:
+		case T_InsertStmt:
+		case T_UpdateStmt:
+		case T_DeleteStmt:
+		case T_MergeStmt:
+		case T_DeclareCursorStmt:
+		case T_CreateTableAsStmt:
+		case T_RefreshMatViewStmt:
+		case T_ExecuteStmt:
+			return true;
+		default:
+			return false;
+	}
+}
+
+static void
+check_query(char *query)
+{
+	Node *statement = parse_statement(query);
+
+	if (statement == NULL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		                errmsg("query must be exactly one statement"),
+		                errhint("Call cbo.explain once for each statement.")));
+	if (!is_explainable(statement))
+		ereport(ERROR,
+		        (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		         errmsg("cannot explain %s", CreateCommandName(statement)),
+		         errhint("Pass a statement that EXPLAIN accepts, without the word EXPLAIN.")));
+}
+
+/*
+ * "EXPLAIN (CBO, options)". Options that closed the parenthesis could begin a statement of their
+ * own, so they are tried before an EXECUTE, which can be the end of no other statement but CREATE
+ * TABLE AS.
+ */
+static char *
+explain_command(const char *options)
+{
+	if (options[strspn(options, " \t\r\n\f")] == '\0')
+		return "EXPLAIN (CBO)";
+
+	char *command = psprintf("EXPLAIN (CBO, %s\n)", options); /* they may end in a comment */
+	const Node *trial = parse_statement(psprintf("%s EXECUTE query", command));
+
+	if (trial == NULL || !IsA(((const ExplainStmt *) trial)->query, ExecuteStmt))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		                errmsg("options must be a list of EXPLAIN options"),
+		                errhint("Write them without parentheses, as in 'ANALYZE, FORMAT JSON'.")));
+	return command;
+}
+
+Datum
+cbo_explain(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	char *query = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	const char *command = explain_command(text_to_cstring(PG_GETARG_TEXT_PP(1)));
+
+	check_query(query);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	SPI_connect();
+
+	int outcome = SPI_execute(psprintf("%s %s", command, query), false, 0);
+
+	if (outcome != SPI_OK_UTILITY || SPI_tuptable == NULL)
+		elog(ERROR, "EXPLAIN failed: %s", SPI_result_code_string(outcome));
+	for (uint64 i = 0; i < SPI_tuptable->numvals; i++)
+	{
+		Datum line =
+		    CStringGetTextDatum(SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1));
+		bool is_null = false;
+
+		tuplestore_putvalues(result->setResult, result->setDesc, &line, &is_null);
+	}
+	SPI_finish();
+	return (Datum) 0;
+}

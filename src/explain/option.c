@@ -1,0 +1,261 @@
+/*
+ * Adds the option CBO to EXPLAIN, in a way that works on servers that have no hook for options:
+ *
+ * 1. ProcessUtility takes the option out of the statement.
+ * 2. ExplainOneQuery learns where the output goes.
+ * 3. The planner hook keeps a record of each plan that is made for the statement.
+ * 4. ExecutorEnd, which EXPLAIN calls after printing a plan, appends the CBO section.
+ */
+#include "postgres.h"
+
+#include "commands/defrem.h"
+#include "commands/prepare.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/planner.h"
+#include "tcop/utility.h"
+
+#include "compat.h"
+#include "explain/option.h"
+#include "explain/print.h"
+
+#define OPTION_NAME "cbo"
+
+typedef struct RecordedPlan
+{
+	const PlannedStmt *plan; /* only to compare: the plan cache may have copied and freed it */
+	const char *plan_text;   /* recognizes such a copy; NULL unless the statement is prepared */
+	Decisions *decisions;
+} RecordedPlan;
+
+/* An EXPLAIN (CBO) in progress. */
+typedef struct Request
+{
+	MemoryContext memory;
+	Node *execute;    /* the EXECUTE, or CREATE TABLE AS EXECUTE, to explain; or NULL */
+	ExplainState *es; /* NULL until step 2 */
+
+	/* Its address tells the explained statement from those that functions plan on the way. */
+	const char *source_text;
+	List *plans; /* RecordedPlan, newest first */
+	const char *note;
+} Request;
+
+static Request *request = NULL;
+
+static ProcessUtility_hook_type next_process_utility;
+static ExplainOneQuery_hook_type next_explain_one_query;
+static planner_hook_type next_planner;
+static ExecutorEnd_hook_type next_executor_end;
+
+/* The EXECUTE that a statement is or contains, or NULL. */
+static const ExecuteStmt *
+find_execute(const Node *statement)
+{
+	if (statement != NULL && IsA(statement, CreateTableAsStmt))
+		statement = castNode(Query, ((const CreateTableAsStmt *) statement)->query)->utilityStmt;
+	return statement != NULL && IsA(statement, ExecuteStmt) ? (const ExecuteStmt *) statement
+	                                                        : NULL;
+}
+
+/* EXPLAIN EXECUTE bypasses ExplainOneQuery's hook, so this empty query goes there in its place. */
+static Node *
+stand_in_query(void)
+{
+	Query *query = makeNode(Query);
+
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->jointree = makeFromExpr(NIL, NULL);
+	return (Node *) query;
+}
+
+/* Takes the option out of a copy of *statement. Returns NULL if it is absent or off. */
+static Request *
+take_request(PlannedStmt **statement)
+{
+	const ExplainStmt *original = (const ExplainStmt *) (*statement)->utilityStmt;
+	List *other_options = NIL;
+	bool is_wanted = false;
+	ListCell *cell;
+
+	foreach (cell, original->options)
+	{
+		DefElem *option = lfirst(cell);
+
+		if (strcmp(option->defname, OPTION_NAME) == 0)
+			is_wanted = defGetBoolean(option);
+		else
+			other_options = lappend(other_options, option);
+	}
+	if (list_length(other_options) == list_length(original->options))
+		return NULL;
+
+	*statement = copyObjectImpl(*statement);
+
+	ExplainStmt *explain = (ExplainStmt *) (*statement)->utilityStmt;
+	Node *utility = castNode(Query, explain->query)->utilityStmt;
+
+	explain->options = other_options;
+	if (!is_wanted)
+		return NULL;
+
+	Request *taken = palloc0(sizeof(Request));
+
+	taken->memory = CurrentMemoryContext;
+	if (find_execute(utility) != NULL)
+	{
+		taken->execute = utility;
+		explain->query = stand_in_query();
+	}
+	return taken;
+}
+
+static void
+process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
+                ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+                DestReceiver *destination, QueryCompletion *completion)
+{
+	if (!IsA(statement->utilityStmt, ExplainStmt))
+	{
+		next_process_utility(statement, text, is_read_only, context, params, environment,
+		                     destination, completion);
+		return;
+	}
+
+	Request *outer = request;
+	PlannedStmt *stripped = statement;
+
+	request = take_request(&stripped);
+	PG_TRY();
+	{
+		next_process_utility(stripped, text, is_read_only, context, params, environment,
+		                     destination, completion);
+	}
+	PG_FINALLY();
+	{
+		request = outer;
+	}
+	PG_END_TRY();
+}
+
+/* A cached plan has no record, so the plan cache is made to plan the statement again. */
+static void
+explain_prepared(ExplainState *es, const char *text, ParamListInfo params,
+                 QueryEnvironment *environment)
+{
+	const PreparedStatement *prepared =
+	    FetchPreparedStatement(find_execute(request->execute)->name, true);
+	CachedPlanSource *source = prepared->plansource;
+
+	if (source->gplan != NULL)
+	{
+		source->gplan->is_valid = false;
+		request->note = "the prepared statement was planned again";
+	}
+	request->source_text = source->query_string;
+	cbo_explain_utility(request->execute, es, text, params, environment);
+}
+
+static void
+explain_one_query(Query *query, int cursor_options, IntoClause *into, ExplainState *es,
+                  const char *text, ParamListInfo params, QueryEnvironment *environment)
+{
+	if (request != NULL && request->es == NULL)
+	{
+		request->es = es;
+		request->source_text = text;
+		if (request->execute != NULL)
+		{
+			explain_prepared(es, text, params, environment);
+			return;
+		}
+	}
+	next_explain_one_query(query, cursor_options, into, es, text, params, environment);
+}
+
+static void
+keep_record(const Recording *recording, const PlannedStmt *plan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(request->memory);
+	RecordedPlan *recorded = palloc0(sizeof(RecordedPlan));
+
+	recorded->plan = plan;
+	if (request->execute != NULL)
+		recorded->plan_text = nodeToString(plan);
+	recorded->decisions = record_decisions(recording, plan);
+	request->plans = lcons(recorded, request->plans);
+	MemoryContextSwitchTo(caller);
+}
+
+static PlannedStmt *
+plan_with_record(Query *query, const char *text, int cursor_options, ParamListInfo params)
+{
+	if (request == NULL || request->es == NULL || text != request->source_text)
+		return next_planner(query, text, cursor_options, params);
+
+	Recording *recording = record_start(request->memory);
+	PlannedStmt *plan;
+
+	PG_TRY();
+	{
+		plan = next_planner(query, text, cursor_options, params);
+	}
+	PG_FINALLY();
+	{
+		record_stop(recording);
+	}
+	PG_END_TRY();
+	keep_record(recording, plan);
+	return plan;
+}
+
+static const Decisions *
+find_decisions(const PlannedStmt *plan)
+{
+	const char *plan_text = request->execute != NULL ? nodeToString(plan) : NULL;
+	ListCell *cell;
+
+	foreach (cell, request->plans)
+	{
+		const RecordedPlan *recorded = lfirst(cell);
+
+		if (plan_text != NULL ? strcmp(recorded->plan_text, plan_text) == 0
+		                      : recorded->plan == plan)
+			return recorded->decisions;
+	}
+
+	Decisions *none = palloc0(sizeof(Decisions));
+
+	none->aside_reason = "another extension made or replaced the plan";
+	none->relations = palloc0((list_length(plan->rtable) + 1) * sizeof(RelationNote));
+	return none;
+}
+
+static void
+executor_end(QueryDesc *query)
+{
+	/* EXPLAIN sets pstmt when it prints a plan, and ends that plan's execution next. */
+	if (request != NULL && request->es != NULL && request->es->pstmt == query->plannedstmt)
+	{
+		const Decisions *decisions = find_decisions(query->plannedstmt);
+
+		explain_print_section(request->es, decisions, explain_build_tree(query, decisions),
+		                      request->note);
+		request->es->pstmt = NULL;
+	}
+	next_executor_end(query);
+}
+
+void
+explain_option_init(void)
+{
+	next_process_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+	next_explain_one_query = ExplainOneQuery_hook ? ExplainOneQuery_hook : cbo_explain_one_query;
+	ExplainOneQuery_hook = explain_one_query;
+	next_planner = planner_hook ? planner_hook : standard_planner;
+	planner_hook = plan_with_record;
+	next_executor_end = ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
+	ExecutorEnd_hook = executor_end;
+}

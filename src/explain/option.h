@@ -1,0 +1,8 @@
+/* The CBO option of EXPLAIN. */
+#ifndef CBO_EXPLAIN_OPTION_H
+#define CBO_EXPLAIN_OPTION_H
+
+/* Call it after pg_cbo's planner hook is installed: the record must start before that runs. */
+extern void explain_option_init(void);
+
+#endif

@@ -1,0 +1,357 @@
+/* Prints the CBO section: as lines of text, or as properties in the structured formats. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "explain/print.h"
+
+/* Why pg_cbo decided nothing about the statement; NULL if it did. */
+static const char *
+aside_reason(const Decisions *decisions)
+{
+	if (decisions->aside_reason != NULL)
+		return decisions->aside_reason;
+	if (decisions->searches != NIL || decisions->estimates != NIL || decisions->rewrites != NIL)
+		return NULL;
+	if (decisions->asides != NIL)
+		return ((const AsideNote *) linitial(decisions->asides))->reason;
+	return "pg_cbo found no join to order and no estimate to change";
+}
+
+/* The name in PostgreSQL's plan, which is unique; or the query's, if the plan does not show it. */
+static char *
+alias_of(const ExplainState *es, int index)
+{
+	char *alias = list_nth(es->rtable_names, index - 1);
+
+	return alias != NULL ? alias : rt_fetch(index, es->rtable)->eref->aliasname;
+}
+
+static List *
+aliases_of(const ExplainState *es, Relids relids)
+{
+	List *aliases = NIL;
+	int index = -1;
+
+	while ((index = bms_next_member(relids, index)) >= 0)
+		aliases = lappend(aliases, alias_of(es, index));
+	return aliases;
+}
+
+/* The table or the WITH query behind an alias; NULL for a subquery, a function and the like. */
+static const char *
+real_name_of(const ExplainState *es, int index)
+{
+	const RangeTblEntry *rte = rt_fetch(index, es->rtable);
+
+	if (rte->rtekind == RTE_RELATION)
+		return get_rel_name(rte->relid);
+	return rte->rtekind == RTE_CTE ? rte->ctename : NULL;
+}
+
+/* NULL unless VERBOSE asks for it. */
+static const char *
+schema_of(const ExplainState *es, int index)
+{
+	const RangeTblEntry *rte = rt_fetch(index, es->rtable);
+
+	if (!es->verbose || rte->rtekind != RTE_RELATION)
+		return NULL;
+	return get_namespace_name_or_temp(get_rel_namespace(rte->relid));
+}
+
+/* An average over loops may have a fraction. */
+static int
+decimals_for(double rows)
+{
+	return rows == floor(rows) ? 0 : 2;
+}
+
+/* ---- Text ---- */
+
+static void
+start_line(const ExplainState *es, int depth)
+{
+	appendStringInfoSpaces(es->str, 2 * (es->indent + depth));
+}
+
+static void
+text_property(const ExplainState *es, const char *label, const char *value)
+{
+	if (value == NULL)
+		return;
+	start_line(es, 1);
+	appendStringInfo(es->str, "%s: %s\n", label, value);
+}
+
+static char *
+text_aliases(const ExplainState *es, Relids relids)
+{
+	List *aliases = aliases_of(es, relids);
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach (cell, aliases)
+		appendStringInfo(&text, "%s%s", text.len > 0 ? ", " : "", quote_identifier(lfirst(cell)));
+	return text.data;
+}
+
+static void
+text_scanned_table(const ExplainState *es, int index)
+{
+	const char *schema = schema_of(es, index);
+	const char *name = real_name_of(es, index);
+	const char *alias = alias_of(es, index);
+
+	if (name != NULL)
+		appendStringInfo(es->str, " %s", quote_qualified_identifier(schema, name));
+	if (name == NULL || strcmp(name, alias) != 0)
+		appendStringInfo(es->str, " %s", quote_identifier(alias));
+}
+
+static void
+text_node_title(const ExplainState *es, const TreeNode *node)
+{
+	if (node->subplan != NULL)
+		appendStringInfo(es->str, "%s: ", node->subplan);
+	if (node->join_type != NULL)
+		appendStringInfo(es->str, "%s ", node->join_type);
+	appendStringInfoString(es->str, node->operation);
+	if (node->scanned != 0)
+		text_scanned_table(es, node->scanned);
+	else if (!bms_is_empty(node->relids) && (node->join_type != NULL || node->inputs == NIL))
+		appendStringInfo(es->str, " %s", text_aliases(es, node->relids));
+	if (node->algorithm != NULL)
+		appendStringInfo(es->str, " [%s%s]", node->is_parallel ? "parallel " : "", node->algorithm);
+}
+
+static void
+text_node_numbers(const ExplainState *es, const TreeNode *node)
+{
+	if (es->costs)
+		appendStringInfo(es->str, "  (rows=%.0f cost=%.2f source=%s)", node->rows, node->cost,
+		                 node->source);
+	if (!es->analyze)
+		return;
+	if (node->actual_loops == 0)
+		appendStringInfoString(es->str, " (never executed)");
+	else
+		appendStringInfo(es->str, " (actual rows=%.*f loops=%.0f)", decimals_for(node->actual_rows),
+		                 node->actual_rows, node->actual_loops);
+}
+
+static void
+text_node(const ExplainState *es, const TreeNode *node, int depth)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	start_line(es, depth);
+	text_node_title(es, node);
+	text_node_numbers(es, node);
+	appendStringInfoChar(es->str, '\n');
+	foreach (cell, node->inputs)
+		text_node(es, lfirst(cell), depth + 1);
+	foreach (cell, node->subplans)
+		text_node(es, lfirst(cell), depth + 1);
+}
+
+static void
+text_search(const ExplainState *es, const SearchNote *search)
+{
+	start_line(es, 1);
+	appendStringInfo(es->str, "Search: %s, %d tables", search->strategy, search->nrels);
+	if (!bms_is_empty(search->relids))
+		appendStringInfo(es->str, " (%s)", text_aliases(es, search->relids));
+	if (es->costs)
+		appendStringInfo(es->str, ", " INT64_FORMAT " of " INT64_FORMAT " steps", search->steps,
+		                 search->budget_steps);
+	appendStringInfoChar(es->str, '\n');
+}
+
+static void
+text_decisions(const ExplainState *es, const Decisions *decisions)
+{
+	ListCell *cell;
+
+	foreach (cell, decisions->rewrites)
+	{
+		const RewriteNote *rewrite = lfirst(cell);
+
+		text_property(es, "Rewrite",
+		              rewrite->detail != NULL ? psprintf("%s (%s)", rewrite->name, rewrite->detail)
+		                                      : rewrite->name);
+	}
+	foreach (cell, decisions->searches)
+		text_search(es, lfirst(cell));
+	foreach (cell, decisions->asides)
+	{
+		const AsideNote *aside = lfirst(cell);
+
+		text_property(es, "Stood Aside",
+		              psprintf("%s (%s)", aside->reason, text_aliases(es, aside->relids)));
+	}
+}
+
+static void
+text_section(const ExplainState *es, const Decisions *decisions, const TreeNode *tree,
+             const char *note)
+{
+	const char *reason = aside_reason(decisions);
+	ListCell *cell;
+
+	start_line(es, 0);
+	appendStringInfoString(es->str, "CBO:\n");
+	text_property(es, "Planner", reason == NULL ? "pg_cbo" : "postgres");
+	text_property(es, "Reason", reason);
+	text_property(es, "Note", note);
+	text_decisions(es, decisions);
+	start_line(es, 1);
+	appendStringInfoString(es->str, "Tree:\n");
+	text_node(es, tree, 2);
+	foreach (cell, decisions->warnings)
+		text_property(es, "Warning", lfirst(cell));
+}
+
+/* ---- JSON, YAML and XML ---- */
+
+typedef void (*ItemPrinter)(ExplainState *es, const void *item);
+
+static void node_properties(ExplainState *es, const void *item);
+
+static void
+optional_property(ExplainState *es, const char *key, const char *value)
+{
+	if (value != NULL)
+		ExplainPropertyText(key, value, es);
+}
+
+static void
+object_list(ExplainState *es, const char *key, const char *item_tag, const List *items,
+            ItemPrinter print)
+{
+	ListCell *cell;
+
+	ExplainOpenGroup(key, key, false, es);
+	foreach (cell, items)
+	{
+		ExplainOpenGroup(item_tag, NULL, true, es);
+		print(es, lfirst(cell));
+		ExplainCloseGroup(item_tag, NULL, true, es);
+	}
+	ExplainCloseGroup(key, key, false, es);
+}
+
+static void
+number_properties(ExplainState *es, const TreeNode *node)
+{
+	if (es->costs)
+	{
+		ExplainPropertyFloat("Rows", NULL, node->rows, 0, es);
+		ExplainPropertyFloat("Cost", NULL, node->cost, 2, es);
+		ExplainPropertyText("Source", node->source, es);
+	}
+	if (es->analyze)
+	{
+		ExplainPropertyFloat("Actual Rows", NULL, node->actual_rows,
+		                     decimals_for(node->actual_rows), es);
+		ExplainPropertyFloat("Actual Loops", NULL, node->actual_loops, 0, es);
+	}
+}
+
+static void
+node_properties(ExplainState *es, const void *item)
+{
+	const TreeNode *node = item;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	ExplainPropertyText("Operation", node->operation, es);
+	optional_property(es, "Subplan Name", node->subplan);
+	optional_property(es, "Join Type", node->join_type);
+	optional_property(es, "Algorithm", node->algorithm);
+	ExplainPropertyBool("Parallel", node->is_parallel, es);
+	if (node->scanned != 0)
+	{
+		optional_property(es, "Relation Name", real_name_of(es, node->scanned));
+		optional_property(es, "Schema", schema_of(es, node->scanned));
+		ExplainPropertyText("Alias", alias_of(es, node->scanned), es);
+	}
+	ExplainPropertyList("Tables", aliases_of(es, node->relids), es);
+	number_properties(es, node);
+	if (node->inputs != NIL)
+		object_list(es, "Inputs", "Node", node->inputs, node_properties);
+	if (node->subplans != NIL)
+		object_list(es, "Subplans", "Node", node->subplans, node_properties);
+}
+
+static void
+rewrite_properties(ExplainState *es, const void *item)
+{
+	const RewriteNote *rewrite = item;
+
+	ExplainPropertyText("Name", rewrite->name, es);
+	optional_property(es, "Detail", rewrite->detail);
+}
+
+static void
+search_properties(ExplainState *es, const void *item)
+{
+	const SearchNote *search = item;
+
+	ExplainPropertyText("Strategy", search->strategy, es);
+	ExplainPropertyInteger("Table Count", NULL, search->nrels, es);
+	ExplainPropertyList("Tables", aliases_of(es, search->relids), es);
+	if (es->costs)
+	{
+		ExplainPropertyInteger("Steps", NULL, search->steps, es);
+		ExplainPropertyInteger("Budget Steps", NULL, search->budget_steps, es);
+	}
+}
+
+static void
+aside_properties(ExplainState *es, const void *item)
+{
+	const AsideNote *aside = item;
+
+	ExplainPropertyList("Tables", aliases_of(es, aside->relids), es);
+	ExplainPropertyText("Reason", aside->reason, es);
+}
+
+static void
+structured_section(ExplainState *es, const Decisions *decisions, const TreeNode *tree,
+                   const char *note)
+{
+	const char *reason = aside_reason(decisions);
+
+	ExplainOpenGroup("CBO", "CBO", true, es);
+	ExplainPropertyText("Planner", reason == NULL ? "pg_cbo" : "postgres", es);
+	optional_property(es, "Reason", reason);
+	optional_property(es, "Note", note);
+	object_list(es, "Rewrites", "Rewrite", decisions->rewrites, rewrite_properties);
+	object_list(es, "Searches", "Search", decisions->searches, search_properties);
+	object_list(es, "Stood Aside", "Join", decisions->asides, aside_properties);
+	ExplainOpenGroup("Tree", "Tree", true, es);
+	node_properties(es, tree);
+	ExplainCloseGroup("Tree", "Tree", true, es);
+	ExplainPropertyList("Warnings", decisions->warnings, es);
+	ExplainCloseGroup("CBO", "CBO", true, es);
+}
+
+void
+explain_print_section(ExplainState *es, const Decisions *decisions, const TreeNode *tree,
+                      const char *note)
+{
+	if (es->format == EXPLAIN_FORMAT_TEXT)
+		text_section(es, decisions, tree, note);
+	else
+		structured_section(es, decisions, tree, note);
+}

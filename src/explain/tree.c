@@ -1,0 +1,532 @@
+/* Derives the relational tree from the executor's, and finds the source of each estimate. */
+#include "postgres.h"
+
+#include "executor/instrument.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+
+#include "compat.h"
+#include "explain/tree.h"
+
+#define DEFAULT_SOURCE "postgres"
+
+/* The planner's figure for the share of its time that a leader spends on each worker's rows. */
+#define LEADER_TIME_PER_WORKER 0.3
+
+typedef struct Builder
+{
+	const PlannedStmt *statement;
+	const Decisions *decisions;
+	int *parents;             /* by range table index: the table that it is a member of, or 0 */
+	Bitmapset *seen_subplans; /* several expressions may share one */
+} Builder;
+
+/* Where a plan node stands. */
+typedef struct Place
+{
+	Builder *builder;
+	const PlanState *gather; /* that starts the workers which run it, or NULL */
+	bool is_in_append;
+} Place;
+
+typedef struct InputSearch
+{
+	const PlanState *parent;
+	List *inputs;
+} InputSearch;
+
+static TreeNode *build_node(Place place, PlanState *state);
+
+static int
+whole_table(const Builder *builder, int index)
+{
+	while (builder->parents[index] != 0)
+		index = builder->parents[index];
+	return index;
+}
+
+static Relids
+whole_tables(const Builder *builder, Relids members)
+{
+	Relids tables = NULL;
+	int index = -1;
+
+	while ((index = bms_next_member(members, index)) >= 0)
+	{
+		if (rt_fetch(index, builder->statement->rtable)->rtekind != RTE_JOIN)
+			tables = bms_add_member(tables, whole_table(builder, index));
+	}
+	return tables;
+}
+
+/* The subquery in FROM that the tables are part of, or 0. */
+static int
+enclosing_subquery(const Builder *builder, Relids tables)
+{
+	return builder->decisions->relations[bms_next_member(tables, -1)].subquery;
+}
+
+static Relids
+one_level_up(const Builder *builder, Relids tables)
+{
+	return bms_make_singleton(whole_table(builder, enclosing_subquery(builder, tables)));
+}
+
+/*
+ * The planner drops a Subquery Scan that has no work to do, which leaves tables of different query
+ * levels side by side. Those of a deeper level then stand for their subquery. A subquery's tables
+ * come after it in the flat range table, so the larger index is never the outer one.
+ */
+static Relids
+union_at_common_level(const Builder *builder, Relids a, Relids b)
+{
+	if (bms_is_empty(a) || bms_is_empty(b))
+		return bms_union(a, b);
+	while (enclosing_subquery(builder, a) != enclosing_subquery(builder, b))
+	{
+		if (enclosing_subquery(builder, a) > enclosing_subquery(builder, b))
+			a = one_level_up(builder, a);
+		else
+			b = one_level_up(builder, b);
+	}
+	return bms_union(a, b);
+}
+
+static const EstimateNote *
+find_estimate(const Builder *builder, Relids relids)
+{
+	const List *estimates = builder->decisions->estimates;
+
+	for (int i = list_length(estimates) - 1; i >= 0 && !bms_is_empty(relids); i--)
+	{
+		const EstimateNote *estimate = list_nth(estimates, i);
+
+		if (bms_equal(estimate->relids, relids))
+			return estimate;
+	}
+	return NULL;
+}
+
+/* NULL for a node that scans nothing. */
+static const char *
+scan_algorithm(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+			return "sequential";
+		case T_SampleScan:
+			return "sample";
+		case T_IndexScan:
+			return "index";
+		case T_IndexOnlyScan:
+			return "index only";
+		case T_BitmapHeapScan:
+			return "bitmap";
+		case T_TidScan:
+		case T_TidRangeScan:
+			return "tid";
+		case T_SubqueryScan:
+			return "subquery";
+		case T_FunctionScan:
+		case T_TableFuncScan:
+			return "function";
+		case T_ValuesScan:
+			return "values";
+		case T_CteScan:
+		case T_WorkTableScan:
+			return "cte";
+		case T_NamedTuplestoreScan:
+			return "transition table";
+		case T_ForeignScan:
+			return "foreign";
+		case T_CustomScan:
+			return "custom";
+		default:
+			return NULL;
+	}
+}
+
+/* NULL for a node that is no join. */
+static const char *
+join_algorithm(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_NestLoop:
+			return "nested loop";
+		case T_MergeJoin:
+			return "merge";
+		case T_HashJoin:
+			return "hash";
+		default:
+			return NULL;
+	}
+}
+
+static const char *
+join_type_name(JoinType type)
+{
+	switch (type)
+	{
+		case JOIN_INNER:
+			return "Inner";
+		case JOIN_LEFT:
+			return "Left";
+		case JOIN_RIGHT:
+			return "Right";
+		case JOIN_FULL:
+			return "Full";
+		case JOIN_SEMI:
+			return "Semi";
+		case JOIN_ANTI:
+			return "Anti";
+		default:
+			return cbo_newer_join_type_name(type);
+	}
+}
+
+static const char *
+aggregate_algorithm(const Agg *aggregate)
+{
+	switch (aggregate->aggstrategy)
+	{
+		case AGG_SORTED:
+			return "sorted";
+		case AGG_HASHED:
+			return "hash";
+		case AGG_MIXED:
+			return "mixed";
+		default:
+			return NULL;
+	}
+}
+
+static const char *
+modify_operation(const ModifyTable *modify)
+{
+	switch (modify->operation)
+	{
+		case CMD_INSERT:
+			return "Insert";
+		case CMD_UPDATE:
+			return "Update";
+		case CMD_DELETE:
+			return "Delete";
+		default:
+			return "Merge";
+	}
+}
+
+/* NULL for a node that hands on its input's rows: a sort, a hash table, a cache, a Gather. */
+static const char *
+other_operation(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Agg:
+			return DO_AGGSPLIT_SKIPFINAL(((const Agg *) plan)->aggsplit) ? "Partial Aggregate"
+			                                                             : "Aggregate";
+		case T_Group:
+			return "Aggregate";
+		case T_Unique:
+			return "Distinct";
+		case T_WindowAgg:
+			return "Window";
+		case T_Limit:
+			return "Limit";
+		case T_Append:
+		case T_MergeAppend:
+			return "Append";
+		case T_SetOp:
+			return "Set Operation";
+		case T_RecursiveUnion:
+			return "Recursive Union";
+		case T_ProjectSet:
+			return "Project Set";
+		case T_ModifyTable:
+			return modify_operation((const ModifyTable *) plan);
+		case T_Result:
+			return outerPlan(plan) == NULL ? "Result" : NULL;
+		default:
+			return NULL;
+	}
+}
+
+static void
+classify(TreeNode *node, const Plan *plan)
+{
+	if (scan_algorithm(plan) != NULL)
+	{
+		node->operation = "Scan";
+		node->algorithm = scan_algorithm(plan);
+		node->scanned = (int) ((const Scan *) plan)->scanrelid;
+		return;
+	}
+	if (join_algorithm(plan) != NULL)
+	{
+		node->operation = "Join";
+		node->algorithm = join_algorithm(plan);
+		node->join_type = join_type_name(((const Join *) plan)->jointype);
+		return;
+	}
+	node->operation = other_operation(plan);
+	if (IsA(plan, Agg))
+		node->algorithm = aggregate_algorithm((const Agg *) plan);
+	else if (IsA(plan, Group))
+		node->algorithm = "sorted";
+	else if (IsA(plan, ModifyTable))
+		node->scanned = (int) ((const ModifyTable *) plan)->nominalRelation;
+}
+
+/* The relations that a node names itself, where its inputs would not tell. */
+static Relids
+own_relids(const TreeNode *node, const Plan *plan)
+{
+	if (node->scanned != 0)
+		return bms_make_singleton(node->scanned);
+	switch (nodeTag(plan))
+	{
+		case T_ForeignScan:
+			return ((const ForeignScan *) plan)->fs_relids;
+		case T_CustomScan:
+			return ((const CustomScan *) plan)->custom_relids;
+		case T_Append:
+			return ((const Append *) plan)->apprelids;
+		case T_MergeAppend:
+			return ((const MergeAppend *) plan)->apprelids;
+		default:
+			return NULL;
+	}
+}
+
+static Relids
+node_relids(const Builder *builder, const TreeNode *node, const Plan *plan)
+{
+	Relids relids = whole_tables(builder, own_relids(node, plan));
+	ListCell *cell;
+
+	if (!bms_is_empty(relids))
+		return relids;
+	foreach (cell, node->inputs)
+		relids = union_at_common_level(builder, relids, ((TreeNode *) lfirst(cell))->relids);
+	return relids;
+}
+
+static bool
+is_append(const Plan *plan)
+{
+	return IsA(plan, Append) || IsA(plan, MergeAppend);
+}
+
+static bool
+is_gather(const Plan *plan)
+{
+	return IsA(plan, Gather) || IsA(plan, GatherMerge);
+}
+
+/* Does each process produce only a part of this node's rows? */
+static bool
+is_partial(const Plan *plan)
+{
+	while (plan != NULL && !is_gather(plan) && !plan->parallel_aware)
+	{
+		if (IsA(plan, SubqueryScan))
+			plan = ((const SubqueryScan *) plan)->subplan;
+		else if (IsA(plan, Append) && ((const Append *) plan)->appendplans != NIL)
+			plan = linitial(((const Append *) plan)->appendplans);
+		else
+			plan = outerPlan(plan);
+	}
+	return plan != NULL && !is_gather(plan);
+}
+
+/* What the planner divided a partial node's rows by. */
+static double
+parallel_divisor(const Plan *gather)
+{
+	int workers = IsA(gather, Gather) ? ((const Gather *) gather)->num_workers
+	                                  : ((const GatherMerge *) gather)->num_workers;
+	double leader = parallel_leader_participation ? 1 - (LEADER_TIME_PER_WORKER * workers) : 0;
+
+	return workers + Max(leader, 0);
+}
+
+/* A partial node's rows are rounded after the division, so the recorded total is more exact. */
+static double
+rows_of_all_processes(Place place, const TreeNode *node, const Plan *plan,
+                      const EstimateNote *estimate)
+{
+	double recorded = 0;
+
+	if (scan_algorithm(plan) != NULL && node->scanned != 0)
+		recorded = place.builder->decisions->relations[node->scanned].rows;
+	else if (estimate != NULL && !place.is_in_append)
+		recorded = estimate->rows;
+	if (recorded > 0)
+		return recorded;
+	return clamp_row_est(plan->plan_rows * parallel_divisor(place.gather->plan));
+}
+
+static void
+add_estimate(Place place, TreeNode *node, const Plan *plan)
+{
+	bool is_relation = scan_algorithm(plan) != NULL || node->join_type != NULL ||
+	                   (is_append(plan) && !bms_is_empty(own_relids(node, plan)));
+	const EstimateNote *estimate = is_relation ? find_estimate(place.builder, node->relids) : NULL;
+
+	node->source = estimate != NULL ? estimate->source : DEFAULT_SOURCE;
+	node->cost = plan->total_cost;
+	node->rows =
+	    node->is_parallel ? rows_of_all_processes(place, node, plan, estimate) : plan->plan_rows;
+}
+
+/* The executor counts a loop for each process, but a partial node's processes share one. */
+static void
+add_actual_rows(Place place, TreeNode *node, const Instrumentation *counts)
+{
+	if (counts == NULL || counts->nloops <= 0)
+		return;
+	node->actual_loops = counts->nloops;
+	if (node->is_parallel && place.gather->instrument->nloops > 0)
+		node->actual_loops = Min(counts->nloops, place.gather->instrument->nloops);
+	node->actual_rows = counts->ntuples / node->actual_loops;
+}
+
+static bool
+is_subplan_in(const List *subplans, const PlanState *state)
+{
+	ListCell *cell;
+
+	foreach (cell, subplans)
+	{
+		if (((const SubPlanState *) lfirst(cell))->planstate == state)
+			return true;
+	}
+	return false;
+}
+
+static bool
+collect_input(PlanState *state, void *context)
+{
+	InputSearch *search = context;
+
+	if (!is_subplan_in(search->parent->initPlan, state) &&
+	    !is_subplan_in(search->parent->subPlan, state))
+		search->inputs = lappend(search->inputs, state);
+	return false;
+}
+
+static List *
+input_states(PlanState *state)
+{
+	InputSearch search = {state, NIL};
+
+	planstate_tree_walker(state, collect_input, &search);
+	return search.inputs;
+}
+
+static List *
+build_subplans(Builder *builder, const PlanState *state)
+{
+	List *subplans = list_concat_copy(state->initPlan, state->subPlan);
+	List *nodes = NIL;
+	ListCell *cell;
+
+	foreach (cell, subplans)
+	{
+		const SubPlanState *subplan = lfirst(cell);
+
+		if (bms_is_member(subplan->subplan->plan_id, builder->seen_subplans))
+			continue;
+		builder->seen_subplans = bms_add_member(builder->seen_subplans, subplan->subplan->plan_id);
+
+		TreeNode *node = build_node((Place){.builder = builder}, subplan->planstate);
+		const char *name = subplan->subplan->plan_name;
+		const char *parameters = strstr(name, " (returns $"); /* only older servers add these */
+
+		node->subplan = parameters != NULL ? pnstrdup(name, parameters - name) : name;
+		nodes = lappend(nodes, node);
+	}
+	return nodes;
+}
+
+/* A bitmap scan's inputs are only its indexes, but their conditions may hold subplans. */
+static List *
+build_bitmap_subplans(Builder *builder, PlanState *state)
+{
+	List *inputs = input_states(state);
+	List *nodes = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach (cell, inputs)
+	{
+		nodes = list_concat(nodes, build_subplans(builder, lfirst(cell)));
+		nodes = list_concat(nodes, build_bitmap_subplans(builder, lfirst(cell)));
+	}
+	return nodes;
+}
+
+static List *
+build_inputs(Place place, PlanState *state)
+{
+	List *inputs = input_states(state);
+	List *nodes = NIL;
+	ListCell *cell;
+
+	if (is_gather(state->plan))
+		place.gather = state;
+	place.is_in_append |= is_append(state->plan);
+	foreach (cell, inputs)
+		nodes = lappend(nodes, build_node(place, lfirst(cell)));
+	return nodes;
+}
+
+static TreeNode *
+build_node(Place place, PlanState *state)
+{
+	const Plan *plan = state->plan;
+	TreeNode *node = palloc0(sizeof(TreeNode));
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	classify(node, plan);
+	node->subplans = build_subplans(place.builder, state);
+	if (IsA(plan, BitmapHeapScan))
+		node->subplans = list_concat(node->subplans, build_bitmap_subplans(place.builder, state));
+	else
+		node->inputs = build_inputs(place, state);
+
+	if (node->operation == NULL)
+	{
+		TreeNode *input = linitial(node->inputs);
+
+		input->subplans = list_concat(node->subplans, input->subplans);
+		return input;
+	}
+	node->relids = node_relids(place.builder, node, plan);
+	node->is_parallel = place.gather != NULL && is_partial(plan);
+	add_estimate(place, node, plan);
+	add_actual_rows(place, node, state->instrument);
+	return node;
+}
+
+TreeNode *
+explain_build_tree(const QueryDesc *query, const Decisions *decisions)
+{
+	const PlannedStmt *statement = query->plannedstmt;
+	Builder builder = {.statement = statement, .decisions = decisions};
+	ListCell *cell;
+
+	builder.parents = palloc0((list_length(statement->rtable) + 1) * sizeof(int));
+	foreach (cell, statement->appendRelations)
+	{
+		const AppendRelInfo *member = lfirst(cell);
+
+		builder.parents[member->child_relid] = (int) member->parent_relid;
+	}
+	return build_node((Place){.builder = &builder}, query->planstate);
+}

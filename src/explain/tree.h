@@ -1,0 +1,33 @@
+/* A plan as a tree of relational operations, joined with the record of how it was planned. */
+#ifndef CBO_EXPLAIN_TREE_H
+#define CBO_EXPLAIN_TREE_H
+
+#include "executor/execdesc.h"
+
+#include "explain/decisions.h"
+
+typedef struct TreeNode
+{
+	const char *operation; /* "Scan", "Join", "Aggregate", ... */
+	const char *join_type; /* NULL unless it is a join */
+	const char *algorithm; /* NULL if the operation has only one */
+	const char *subplan;   /* its name, on the top node of a subplan */
+	int scanned;           /* the range table index that it reads or changes, or 0 */
+	Relids relids;         /* its tables, all of one query level; a partition counts as its table */
+
+	/* Rows are those of one loop, summed over the processes that share it. */
+	double rows;
+	Cost cost;
+	const char *source;
+	bool is_parallel;
+	double actual_rows;
+	double actual_loops; /* 0 if it never ran */
+
+	List *inputs; /* TreeNode; a join's outer input comes first */
+	List *subplans;
+} TreeNode;
+
+/* Call it before ExecutorEnd, once EXPLAIN has printed the plan and so finished its counts. */
+extern TreeNode *explain_build_tree(const QueryDesc *query, const Decisions *decisions);
+
+#endif
