@@ -16,6 +16,7 @@ from bench.measure import Timing
 from bench.paths import cache_folder
 from bench.report import Json
 from bench.server import Server, libpq_options
+from bench.subplans import subplans_file
 from bench.suites import Options, SuiteRunner
 from bench.workload import DataSet, Query
 from test.harness import system
@@ -88,13 +89,13 @@ def _q_errors(server: Server, data_sets: Sequence[DataSet], arguments: Namespace
     return {
         data_set.name: qerror.run(server, data_set, arguments.worst)
         for data_set in data_sets
-        if qerror.subplans_file(data_set).exists()
+        if subplans_file(data_set).exists()
     }
 
 
 def _check_estimates(server: Server, arguments: Namespace) -> Json:
     selected = _select(arguments, arguments.patterns)
-    data_sets = [data_set for data_set in selected if qerror.subplans_file(data_set).exists()]
+    data_sets = [data_set for data_set in selected if subplans_file(data_set).exists()]
     if not data_sets:
         raise BenchError("none of the selected data sets has a subplans.tsv")
     for data_set in data_sets:

@@ -5,20 +5,15 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
-from bench import BenchError
 from bench.report import Json, number, print_table
 from bench.server import Server
 from bench.session import Session
+from bench.subplans import read_subplans
 from bench.workload import DataSet
 
 QUANTILES = {"median": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
 SIDES = ("stock", "pg_cbo")
-
-
-def subplans_file(data_set: DataSet) -> Path:
-    return data_set.folder / "subplans.tsv"
 
 
 def estimated_rows(session: Session, sql: str, limit_ms: float) -> float:
@@ -35,13 +30,6 @@ def q_error(estimate: float, truth: float) -> float:
 def quantiles(values: Sequence[float]) -> dict[str, float]:
     ordered = sorted(values)
     return {name: ordered[math.ceil(at * len(ordered)) - 1] for name, at in QUANTILES.items()}
-
-
-def _read_subplans(path: Path) -> list[tuple[int, str]]:
-    lines = [line.partition("\t") for line in path.read_text().splitlines()[1:] if line.strip()]
-    if not lines or not all(count.isdigit() and sql for count, _, sql in lines):
-        raise BenchError(f"{path} must have a header, then lines of a count, a tab and a query")
-    return [(int(count), sql) for count, _, sql in lines]
 
 
 def _print_worst(joins: list[Json], count: int) -> None:
@@ -61,7 +49,7 @@ def run(server: Server, data_set: DataSet, worst: int) -> Json:
                 "stock": estimated_rows(stock, sql, limit_ms),
                 "pg_cbo": estimated_rows(cbo, sql, limit_ms),
             }
-            for truth, sql in _read_subplans(subplans_file(data_set))
+            for truth, sql in read_subplans(data_set)
         ]
     summary = {side: quantiles([q_error(j[side], j["true"]) for j in joins]) for side in SIDES}
     print_table(

@@ -12,6 +12,7 @@ from bench.records import Records
 from bench.report import Outcome
 from bench.server import Server
 from bench.session import Session
+from bench.subplans import true_count
 from bench.verify import Verdict, verify
 from bench.workload import DataSet, Query
 from test.harness import system
@@ -22,8 +23,8 @@ STOCK_BASELINES = {
     "enable_nestloop=off": {"enable_nestloop": "off"},
 }
 DUCKDB_BASELINE = "DuckDB"
-# DuckDB is the only witness where stock passes the limit, and its rows are cached: worth a wait.
-DUCKDB_ROWS_LIMIT_MS = 300_000
+# DuckDB is the last witness where stock passes the limit, and its rows are cached: worth a wait.
+DUCKDB_ROWS_LIMIT_MS = 120_000
 
 # A quick run gives up on pg_cbo at this multiple of stock's time, well past a regression,
 # but never so early that a hiccup of the machine could be the cause.
@@ -138,6 +139,9 @@ class SuiteRunner:
             rows = self._records.rows(query, source)
             if rows is not None:
                 return rows, source
+        count = true_count(self._data_set, query.sql)
+        if count is not None:
+            return [(str(count),)], "subplans.tsv"
         timing, rows = duck.run(self._data_set, query.sql, DUCKDB_ROWS_LIMIT_MS)
         if rows is None:
             system.say(f"DuckDB has no rows for {query.id}: {timing.error or 'too slow'}")

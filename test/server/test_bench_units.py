@@ -6,7 +6,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from bench import BenchError, qerror, report, rows, tpc, workload
+from bench import BenchError, qerror, report, rows, subplans, tpc, workload
 from bench.measure import Timing, is_regression
 from bench.workload import Query
 
@@ -71,6 +71,8 @@ class Workloads(unittest.TestCase):
         files = {
             "shop/schema.sql": "CREATE TABLE store_sales (\n  a decimal(7,2)\n);",
             "shop/SOURCE.txt": "  a(x,y) -> b(x,y): 0 dangling\n  a(z) -> c(z): 10 dangling\n",
+            "shop/subplans.tsv": "true\tquery\n"
+            "7\tselect * from a x,b y,c z where x.n='A' and x.k=y.k and x.k=z.k\n",
             "shop/queries/big/q01.sql": "",
             "shop/queries/big/q10.sql": "",
             "shop/queries/small/q01.sql": "",
@@ -97,6 +99,13 @@ class Workloads(unittest.TestCase):
         self.assertEqual(
             variant.indexes().strip(), "ALTER TABLE a ADD FOREIGN KEY (x,y) REFERENCES b(x,y);"
         )
+
+    def test_a_listed_join_is_recognized_in_another_spelling(self) -> None:
+        shop = workload.discover(self.root)[0]
+        sql = "SELECT COUNT(*) FROM c AS z, b y, a x WHERE z.k = y.k AND y.K = x.k AND x.n = 'A';"
+        self.assertEqual(subplans.true_count(shop, sql), 7)
+        for old, new in (("'A'", "'a'"), ("z.k", "z.j"), ("COUNT(*)", "*"), (";", " OR true")):
+            self.assertIsNone(subplans.true_count(shop, sql.replace(old, new)))
 
     def test_fact_tables_are_partitioned_by_month(self) -> None:
         schema = tpc.PartitionedByMonth("shop", self.root / "shop").schema()
