@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 import signal
 import subprocess
+from collections.abc import Callable
 
-from . import suites, system
+from test.differential.runner import run_differential_test
+
+from . import lint, suites, system
 from .build import build_extension
 from .cluster import temporary_cluster
 from .installation import SUPPORTED_VERSIONS, Installation, find_installation
@@ -23,7 +26,10 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
         help="a server setting for the psql command",
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("build", help="build under build/, with CBO_CFLAGS added")
+    build = commands.add_parser("build", help="build under build/, with CBO_CFLAGS added")
+    build.add_argument("--strict", action="store_true", help="fail on any warning")
+    commands.add_parser("lint", help="check the formatting and run the linters")
+    commands.add_parser("all", help="run unit, regress, server and the differential test")
     commands.add_parser("psql", help="run psql [ARGUMENT...] on a throw-away server", add_help=False)
     for name, description in (
         ("unit", "run test/unit under ASan and UBSan"),
@@ -52,21 +58,46 @@ def run_psql(installation: Installation, settings: list[str], arguments: list[st
         return status
 
 
+def run_all(installation: Installation) -> suites.Tally:
+    print(f"Testing with PostgreSQL {installation.version} in {installation.bindir}", flush=True)
+    stages: dict[str, Callable[[], suites.Tally]] = {
+        "unit": suites.run_unit_tests,
+        "regress": lambda: suites.run_regression_tests(installation),
+        "server": lambda: suites.run_server_tests(installation),
+        "differential": lambda: run_differential_test(installation),
+    }
+    tally = suites.Tally()
+    for name, stage in stages.items():
+        try:
+            tally += stage()
+        except system.HarnessError as error:
+            print(error)
+            tally.record(name, passed=False)
+    return tally
+
+
+def run_checks(arguments: argparse.Namespace) -> suites.Tally:
+    if arguments.command == "unit":
+        return suites.run_unit_tests(arguments.names)
+    installation = find_installation(arguments.pg)
+    if arguments.command == "regress":
+        return suites.run_regression_tests(installation, arguments.names, arguments.accept)
+    if arguments.command == "server":
+        return suites.run_server_tests(installation, arguments.names)
+    if arguments.command == "lint":
+        return lint.run_linters(installation)
+    return run_all(installation)
+
+
 def main() -> int:
     arguments, rest = parse_arguments()
-    if arguments.command == "unit":
-        tally = suites.run_unit_tests(arguments.names)
-    else:
-        installation = find_installation(arguments.pg)
-        if arguments.command == "build":
-            print(build_extension(installation))
-            return 0
-        if arguments.command == "psql":
-            return run_psql(installation, arguments.set, rest)
-        if arguments.command == "regress":
-            tally = suites.run_regression_tests(installation, arguments.names, arguments.accept)
-        else:
-            tally = suites.run_server_tests(installation, arguments.names)
+    if arguments.command == "build":
+        build = lint.build_strictly if arguments.strict else build_extension
+        print(build(find_installation(arguments.pg)))
+        return 0
+    if arguments.command == "psql":
+        return run_psql(find_installation(arguments.pg), arguments.set, rest)
+    tally = run_checks(arguments)
     print(tally)
     return int(tally.failed > 0)
 

@@ -1,0 +1,1 @@
+"""Compares the answers to generated queries with pg_cbo on and off."""

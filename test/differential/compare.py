@@ -1,0 +1,156 @@
+"""Runs one query with pg_cbo off and on, and judges the two outcomes."""
+
+from __future__ import annotations
+
+import enum
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from test.harness.libpq import Connection, ConnectionLost, DatabaseError, Row, quote_literal
+
+from .queries import Query
+from .settings import Settings
+
+TEARDOWN = "ROLLBACK; DEALLOCATE ALL"
+
+_TIMEOUT_MS = 500
+# pg_cbo gets much longer, so that running out of time is a fault and never bad luck.
+_CBO_TIMEOUT_MS = 60_000
+
+_CANCELED = "57014"
+_DATA_EXCEPTION_CLASS = "22"
+_ROWS_SHOWN = 5
+_TRAILING_ZEROS = re.compile(r"^(-?\d+)(?:\.0+|(\.\d*?[1-9])0+)$")
+
+
+class Verdict(enum.Enum):
+    SAME_ROWS = "same rows"
+    BOTH_EMPTY = "no rows either way"
+    SAME_ERROR = "same error"
+    INCONCLUSIVE = "inconclusive"
+    FAILED = "failed"
+
+
+@dataclass
+class Judgement:
+    verdict: Verdict
+    detail: str = ""
+    planned: bool = False
+    stood_aside: list[str] = field(default_factory=list)
+    crashed: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    query: Query
+    settings: Settings
+
+    @property
+    def statement(self) -> str:
+        if self.query.parameters is None:
+            return self.query.sql
+        values = ", ".join(value for _, value in self.query.parameters)
+        return f"EXECUTE q({values})" if values else "EXECUTE q"
+
+    @property
+    def explain(self) -> str:
+        return f"SELECT cbo.explain({quote_literal(self.statement)}, 'FORMAT JSON')"
+
+    def setup(self, enable: bool) -> list[str]:
+        """What must run before the statement. TEARDOWN undoes it."""
+        settings = {**self.settings, "cbo.enable": "on" if enable else "off"}
+        before = ["BEGIN", *(f"SET LOCAL {name} = '{value}'" for name, value in settings.items())]
+        if self.query.parameters is not None:
+            types = ", ".join(type_name for type_name, _ in self.query.parameters)
+            before.append(f"PREPARE q{f'({types})' if types else ''} AS {self.query.sql}")
+        return before
+
+
+@dataclass
+class _Outcome:
+    rows: list[Row]
+    error: DatabaseError | None
+    warnings: list[str]
+
+
+def _run(connection: Connection, case: Case, enable: bool, statement: str) -> _Outcome:
+    timeout = f"SET LOCAL statement_timeout = {_CBO_TIMEOUT_MS if enable else _TIMEOUT_MS}"
+    connection.notices.clear()
+    rows, error = [], None
+    try:
+        connection.execute(";".join([*case.setup(enable), timeout]))
+        rows = connection.execute(statement)
+    except ConnectionLost:
+        raise
+    except DatabaseError as raised:
+        error = raised
+    try:
+        connection.execute(TEARDOWN)
+    except DatabaseError as late:
+        # A timeout that fires as the statement ends cancels the next one instead.
+        if late.sqlstate != _CANCELED:
+            raise
+        connection.execute(TEARDOWN)
+    return _Outcome(rows, error, [n for n in connection.notices if n.startswith("WARNING")])
+
+
+def _canonical(rows: list[Row]) -> list[Row]:
+    """Which of two equal values stands for a group is open: 1 or 1.00, and caseless v1 or V1."""
+    return [tuple(v and _TRAILING_ZEROS.sub(r"\1\2", v.lower()) for v in row) for row in rows]
+
+
+def describe_difference(expected: list[Row], actual: list[Row], is_ordered: bool) -> str | None:
+    if expected == actual:
+        return None
+    expected, actual = _canonical(expected), _canonical(actual)
+    missing, extra = Counter(expected) - Counter(actual), Counter(actual) - Counter(expected)
+    if missing or extra:
+        return (
+            f"{len(actual)} rows instead of {len(expected)}; "
+            f"missing {list(missing.elements())[:_ROWS_SHOWN]}, "
+            f"extra {list(extra.elements())[:_ROWS_SHOWN]}"
+        )
+    return "the rows are in the wrong order" if is_ordered and expected != actual else None
+
+
+def judge(connection: Connection, case: Case) -> Judgement:
+    stage = "with pg_cbo off"
+    try:
+        stock = _run(connection, case, False, case.statement)
+        if stock.error and stock.error.sqlstate == _CANCELED:
+            return Judgement(Verdict.INCONCLUSIVE, "PostgreSQL's own plan ran out of time")
+        stage = "with pg_cbo on"
+        ours = _run(connection, case, True, case.statement)
+        stage = "in cbo.explain"
+        plan = _run(connection, case, True, case.explain)
+    except ConnectionLost as error:
+        return Judgement(Verdict.FAILED, f"the server crashed {stage}: {error}", crashed=True)
+    judgement = _compare(case.query, stock, ours, plan)
+    if not plan.error:
+        _read_report(json.loads(plan.rows[0][0] or ""), judgement)
+    return judgement
+
+
+def _compare(query: Query, stock: _Outcome, ours: _Outcome, plan: _Outcome) -> Judgement:
+    if warnings := set(ours.warnings + plan.warnings) - set(stock.warnings):
+        return Judgement(Verdict.FAILED, f"only with pg_cbo on: {min(warnings)}")
+    if stock.error and ours.error and stock.error.sqlstate == ours.error.sqlstate:
+        return Judgement(Verdict.SAME_ERROR, stock.error.message)
+    if plan.error and not ours.error:
+        return Judgement(Verdict.FAILED, f"only cbo.explain fails: {plan.error}")
+    if ours.error:
+        # Whether execution reaches a bad row may depend on the plan. Planning must never fail.
+        if query.may_raise and ours.error.sqlstate[:2] == _DATA_EXCEPTION_CLASS and not plan.error:
+            return Judgement(Verdict.INCONCLUSIVE, "only pg_cbo's plan met an unguarded error")
+        return Judgement(Verdict.FAILED, f"only with pg_cbo on: {ours.error}")
+    if stock.error:
+        return Judgement(Verdict.INCONCLUSIVE, f"only with pg_cbo off: {stock.error.message}")
+    if difference := describe_difference(stock.rows, ours.rows, query.is_ordered):
+        return Judgement(Verdict.FAILED, difference)
+    return Judgement(Verdict.SAME_ROWS if stock.rows else Verdict.BOTH_EMPTY)
+
+
+def _read_report(explained: object, judgement: Judgement) -> None:
+    pass

@@ -1,0 +1,157 @@
+"""Runs a range of a seed's queries, counts what happened, and writes out the failures."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import time
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from test.harness.cluster import Cluster, temporary_cluster
+from test.harness.installation import Installation
+from test.harness.libpq import Connection, DatabaseError
+from test.harness.suites import Tally
+from test.harness.system import ROOT, HarnessError
+
+from .compare import TEARDOWN, Case, Judgement, Verdict, judge
+from .model import Dice
+from .queries import generate_query
+from .schema import CASELESS_COLLATION, Schema, generate_schema
+from .settings import generate_settings
+
+DEFAULT_SEED = 1
+DEFAULT_QUERIES = 5000
+
+_QUERIES_PER_SCHEMA = 250
+_MAX_FAILURES = 10
+_SERVER_SETTINGS = {"autovacuum": "off", "jit": "off", "log_min_error_statement": "panic"}
+
+# A run proves little unless pg_cbo planned, and rows came back, for this share of its queries.
+# Runs that are too short for shares to be steady are not held to it.
+_MIN_USEFUL_SHARE = 0.4
+_MIN_QUERIES_FOR_SHARES = 200
+
+
+def run_differential_test(
+    installation: Installation, seed: int = DEFAULT_SEED, numbers: range = range(DEFAULT_QUERIES)
+) -> Tally:
+    """A query depends only on the seed, its number, and whether the server has ICU."""
+    started = time.monotonic()
+    with temporary_cluster(installation, _SERVER_SETTINGS) as cluster:
+        run = _Run(cluster, seed)
+        for index, batch in itertools.groupby(numbers, lambda n: n // _QUERIES_PER_SCHEMA):
+            if len(run.failures) < _MAX_FAILURES:
+                run.test_schema(index, list(batch))
+    return run.report(time.monotonic() - started)
+
+
+class _Run:
+    def __init__(self, cluster: Cluster, seed: int) -> None:
+        self.cluster = cluster
+        self.seed = seed
+        self.has_icu = self._has_icu()
+        self.details: dict[Verdict, Counter[str]] = defaultdict(Counter)
+        self.planned = 0
+        self.stood_aside: Counter[str] = Counter()
+        self.failures: list[str] = []  # The script that reproduces each.
+
+    def _has_icu(self) -> bool:
+        with self.cluster.connect() as connection:
+            try:
+                connection.execute(CASELESS_COLLATION)
+            except DatabaseError:
+                return False
+        return True
+
+    def _load(self, schema: Schema) -> Connection:
+        with self.cluster.connect() as connection:
+            connection.execute("DROP DATABASE IF EXISTS differential WITH (FORCE)")
+            connection.execute("CREATE DATABASE differential")
+        connection = self.cluster.connect("differential")
+        for statement in schema.statements():
+            try:
+                connection.execute(statement)
+            except DatabaseError as error:
+                raise HarnessError(f"seed {self.seed}: {statement}\n{error}") from error
+        return connection
+
+    def test_schema(self, index: int, numbers: list[int]) -> None:
+        schema = generate_schema(Dice(f"schema {self.seed} {index}"), self.has_icu)
+        connection = self._load(schema)
+        for number in numbers:
+            dice = Dice(f"query {self.seed} {number}")
+            case = Case(generate_query(dice, schema), generate_settings(dice))
+            judgement = judge(connection, case)
+            self._count(judgement)
+            if judgement.verdict is not Verdict.FAILED:
+                continue
+            if not judgement.crashed:
+                case = _without_needless_settings(connection, case)
+            self._save_failure(number, schema, case, judgement)
+            if len(self.failures) == _MAX_FAILURES:
+                break
+            connection.close()
+            self.cluster.stop(immediately=True)  # Whatever went wrong must not taint the rest.
+            self.cluster.start()
+            connection = self._load(schema)
+        connection.close()
+
+    def _count(self, judgement: Judgement) -> None:
+        detail = "" if judgement.verdict is Verdict.FAILED else judgement.detail
+        self.details[judgement.verdict][re.sub(r'"[^"]*"', '"..."', detail)] += 1
+        self.planned += judgement.planned
+        self.stood_aside.update(set(judgement.stood_aside))
+
+    def _save_failure(self, number: int, schema: Schema, case: Case, judgement: Judgement) -> None:
+        version = self.cluster.installation.version
+        path = ROOT / f"build/pg{version}/differential/{self.seed}-{number}.sql"
+        heading = [
+            *judgement.detail.splitlines(),
+            f"Run this file: python3 -m test.harness --pg {version} psql -f {path.relative_to(ROOT)}",
+            f"Or replay: python3 -m test.differential --pg {version} --seed {self.seed} "
+            f"--first {number} --queries 1",
+        ]
+        statements = schema.statements(needed_by=case.query.sql)
+        statements += [*case.setup(enable=False), case.statement, TEARDOWN]
+        for statement in (case.statement, case.explain):
+            statements += [*case.setup(enable=True), statement, TEARDOWN]
+        script = "".join([*(f"-- {line}\n" for line in heading), *(f"{s};\n" for s in statements)])
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(script)
+        self.failures.append(script)
+        print(f"FAILED query {number}: {heading[0]}\n  {path.relative_to(ROOT)}", flush=True)
+
+    def report(self, seconds: float) -> Tally:
+        if self.failures:
+            print(f"\nThe shortest reproduction:\n{min(self.failures, key=len)}")
+        counts = {verdict: sum(self.details[verdict].values()) for verdict in Verdict}
+        total = sum(counts.values())
+        print(f"{total} queries of seed {self.seed} in {seconds:.0f} s")
+        for verdict in Verdict:
+            print(f"{counts[verdict]:7} {verdict.value}")
+            for detail, count in self.details[verdict].most_common():
+                if detail:
+                    print(f"{count:14} {detail}")
+        print(f"{self.planned:7} had a join that pg_cbo planned")
+        for reason, count in self.stood_aside.most_common():
+            print(f"{count:7} stood aside: {reason}")
+
+        tally = Tally()
+        tally.record("differential/same_answers", not self.failures)
+        if total >= _MIN_QUERIES_FOR_SHARES:
+            enough = total * _MIN_USEFUL_SHARE
+            tally.record("differential/enough_planned", self.planned >= enough)
+            tally.record("differential/enough_with_rows", counts[Verdict.SAME_ROWS] >= enough)
+        return tally
+
+
+def _without_needless_settings(connection: Connection, case: Case) -> Case:
+    for name in list(case.settings):
+        simpler = replace(case, settings={n: v for n, v in case.settings.items() if n != name})
+        judgement = judge(connection, simpler)
+        if judgement.crashed:
+            break
+        if judgement.verdict is Verdict.FAILED:
+            case = simpler
+    return case

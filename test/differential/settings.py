@@ -1,0 +1,56 @@
+"""Chooses the settings that a query runs under, with pg_cbo on and off alike."""
+
+from __future__ import annotations
+
+from .model import Dice
+from .schema import READER
+
+Settings = dict[str, str]
+
+# Each setting, how often it is changed, and the values that it then takes. A rewrite that is
+# chosen by cost needs a line here that forces it: these tables are too small to earn it.
+_VARIED: list[tuple[str, float, list[str]]] = [
+    ("cbo.estimator", 0.3, ["hive", "postgres"]),
+    ("cbo.join_shape", 0.2, ["left_deep"]),
+    ("cbo.exhaustive_limit", 0.3, ["0", "2", "4"]),
+    ("cbo.planning_budget", 0.1, ["0", "1", "5"]),
+    ("cbo.costmodel_extended", 0.25, ["off"]),
+    ("cbo.sampling_effort", 0.7, ["0", "100", "1e6", "1e6", "1e6"]),
+    ("cbo.sample_rows", 0.1, ["0", "3"]),
+    ("cbo.dynamic_sampling", 0.15, ["off"]),
+    ("cbo.sample_user_functions", 0.3, ["on"]),
+    ("cbo.fetch_column_stats", 0.05, ["off"]),
+    ("cbo.fetch_bitvector", 0.1, ["off"]),
+    ("cbo.correlated_multi_key_joins", 0.2, ["off", "backoff"]),
+    ("enable_hashjoin", 0.12, ["off"]),
+    ("enable_mergejoin", 0.08, ["off"]),
+    ("enable_nestloop", 0.08, ["off"]),
+    ("enable_seqscan", 0.12, ["off"]),
+    ("enable_indexscan", 0.05, ["off"]),
+    ("enable_material", 0.05, ["off"]),
+    ("enable_memoize", 0.05, ["off"]),
+    ("enable_hashagg", 0.08, ["off"]),
+    ("enable_sort", 0.05, ["off"]),
+    ("enable_partitionwise_join", 0.3, ["on"]),
+    ("enable_partitionwise_aggregate", 0.2, ["on"]),
+    ("join_collapse_limit", 0.06, ["1", "3"]),
+    ("from_collapse_limit", 0.04, ["1", "3"]),
+    ("geqo_threshold", 0.03, ["2"]),
+    ("work_mem", 0.1, ["64kB"]),
+    ("random_page_cost", 0.2, ["0.01"]),
+    ("plan_cache_mode", 0.5, ["force_generic_plan"]),
+    ("role", 0.3, [READER]),
+]
+
+_PARALLEL_SHARE = 0.04  # Low, because starting workers takes longer than most of these queries.
+_PARALLEL = {
+    "parallel_setup_cost": "0",
+    "parallel_tuple_cost": "0",
+    "min_parallel_table_scan_size": "0",
+    "min_parallel_index_scan_size": "0",
+}
+
+
+def generate_settings(dice: Dice) -> Settings:
+    settings = {name: dice.choice(values) for name, share, values in _VARIED if dice.chance(share)}
+    return {**settings, **_PARALLEL} if dice.chance(_PARALLEL_SHARE) else settings
