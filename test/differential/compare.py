@@ -30,6 +30,7 @@ class Verdict(enum.Enum):
     BOTH_EMPTY = "no rows either way"
     SAME_ERROR = "same error"
     INCONCLUSIVE = "inconclusive"
+    SKIPPED = "skipped"
     FAILED = "failed"
 
 
@@ -115,12 +116,14 @@ def describe_difference(expected: list[Row], actual: list[Row], is_ordered: bool
     return "the rows are in the wrong order" if is_ordered and expected != actual else None
 
 
-def judge(connection: Connection, case: Case) -> Judgement:
+def judge(connection: Connection, case: Case, skip_empty: bool = False) -> Judgement:
     stage = "with pg_cbo off"
     try:
         stock = _run(connection, case, False, case.statement)
         if stock.error and stock.error.sqlstate == _CANCELED:
             return Judgement(Verdict.INCONCLUSIVE, "PostgreSQL's own plan ran out of time")
+        if skip_empty and not stock.rows and not stock.error:
+            return Judgement(Verdict.SKIPPED)
         stage = "with pg_cbo on"
         ours = _run(connection, case, True, case.statement)
         stage = "in cbo.explain"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from .expressions import Condition, Expressions
@@ -55,8 +55,11 @@ class _Select:
         return _From(f"{source} {alias}", columns, self.rows)
 
 
-def generate_query(dice: Dice, schema: Schema) -> Query:
-    return _Generator(dice, schema).statement()
+def generate_queries(dice: Dice, schema: Schema) -> Iterator[Query]:
+    """Endless queries that all join the same number of items."""
+    size = dice.weighted(_TABLE_COUNTS)
+    while True:
+        yield _Generator(dice, schema).statement(size)
 
 
 def _select_list(outputs: Sequence[Value]) -> str:
@@ -80,13 +83,13 @@ class _Generator:
         # Statements of inner joins alone leave the search the most freedom.
         self.join_types = [(1.0, "JOIN")] if dice.chance(0.25) else _JOIN_TYPES
 
-    def statement(self) -> Query:
+    def statement(self, size: int) -> Query:
         shapes: list[tuple[float, Callable[[int], str]]] = [
             (20, self._query),
             (1, self._locking_query),
             (2, self._modification),
         ]
-        sql = self.dice.weighted(shapes)(self.dice.weighted(_TABLE_COUNTS))
+        sql = self.dice.weighted(shapes)(size)
         definitions = [
             f"{name} AS {self.dice.choice(['', 'MATERIALIZED ', 'NOT MATERIALIZED '])}({cte.sql})"
             for name, cte in self.ctes.items()
@@ -138,7 +141,7 @@ class _Generator:
 
     def _body(self, size: int, outer: Sequence[Value] = ()) -> tuple[_From, str]:
         """FROM and WHERE, correlated with the outer columns if there are any."""
-        conditions = []
+        conditions: list[str] = []
         if size > 1 and self.dice.chance(0.25):
             source, conditions = self._comma_list(size)
         else:
@@ -197,7 +200,9 @@ class _Generator:
         positions = self.dice.sample(range(1, len(select.outputs) + 1), len(select.outputs))
         keys = [f"{n}{self.dice.choice(['', '', ' DESC', ' NULLS FIRST'])}" for n in positions]
         limit = self.dice.choice(["", " LIMIT 1", " LIMIT 10", " LIMIT 10 OFFSET 2"])
-        return _Select(f"{select.sql}\nORDER BY {', '.join(keys)}{limit}", select.outputs, select.rows)
+        return _Select(
+            f"{select.sql}\nORDER BY {', '.join(keys)}{limit}", select.outputs, select.rows
+        )
 
     # WHERE
 

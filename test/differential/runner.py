@@ -16,7 +16,7 @@ from test.harness.system import ROOT, HarnessError
 
 from .compare import TEARDOWN, Case, Judgement, Verdict, judge
 from .model import Dice
-from .queries import generate_query
+from .queries import generate_queries
 from .schema import CASELESS_COLLATION, Schema, generate_schema
 from .settings import generate_settings
 
@@ -25,6 +25,7 @@ DEFAULT_QUERIES = 5000
 
 _QUERIES_PER_SCHEMA = 250
 _MAX_FAILURES = 10
+_MAX_REDRAWS = 6  # Of a query that returns nothing, as wide joins tend to, and so proves little.
 _SERVER_SETTINGS = {"autovacuum": "off", "jit": "off", "log_min_error_statement": "panic"}
 
 # A run proves little unless pg_cbo planned, and rows came back, for this share of its queries.
@@ -80,9 +81,7 @@ class _Run:
         schema = generate_schema(Dice(f"schema {self.seed} {index}"), self.has_icu)
         connection = self._load(schema)
         for number in numbers:
-            dice = Dice(f"query {self.seed} {number}")
-            case = Case(generate_query(dice, schema), generate_settings(dice))
-            judgement = judge(connection, case)
+            case, judgement = _test_query(connection, schema, Dice(f"query {self.seed} {number}"))
             self._count(judgement)
             if judgement.verdict is not Verdict.FAILED:
                 continue
@@ -105,10 +104,10 @@ class _Run:
 
     def _save_failure(self, number: int, schema: Schema, case: Case, judgement: Judgement) -> None:
         version = self.cluster.installation.version
-        path = ROOT / f"build/pg{version}/differential/{self.seed}-{number}.sql"
+        name = f"build/pg{version}/differential/{self.seed}-{number}.sql"
         heading = [
             *judgement.detail.splitlines(),
-            f"Run this file: python3 -m test.harness --pg {version} psql -f {path.relative_to(ROOT)}",
+            f"Run this file: python3 -m test.harness --pg {version} psql -f {name}",
             f"Or replay: python3 -m test.differential --pg {version} --seed {self.seed} "
             f"--first {number} --queries 1",
         ]
@@ -117,10 +116,10 @@ class _Run:
         for statement in (case.statement, case.explain):
             statements += [*case.setup(enable=True), statement, TEARDOWN]
         script = "".join([*(f"-- {line}\n" for line in heading), *(f"{s};\n" for s in statements)])
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(script)
+        (ROOT / name).parent.mkdir(exist_ok=True)
+        (ROOT / name).write_text(script)
         self.failures.append(script)
-        print(f"FAILED query {number}: {heading[0]}\n  {path.relative_to(ROOT)}", flush=True)
+        print(f"FAILED query {number}: {heading[0]}\n  {name}", flush=True)
 
     def report(self, seconds: float) -> Tally:
         if self.failures:
@@ -128,7 +127,7 @@ class _Run:
         counts = {verdict: sum(self.details[verdict].values()) for verdict in Verdict}
         total = sum(counts.values())
         print(f"{total} queries of seed {self.seed} in {seconds:.0f} s")
-        for verdict in Verdict:
+        for verdict in filter(counts.get, Verdict):
             print(f"{counts[verdict]:7} {verdict.value}")
             for detail, count in self.details[verdict].most_common():
                 if detail:
@@ -144,6 +143,17 @@ class _Run:
             tally.record("differential/enough_planned", self.planned >= enough)
             tally.record("differential/enough_with_rows", counts[Verdict.SAME_ROWS] >= enough)
         return tally
+
+
+def _test_query(connection: Connection, schema: Schema, dice: Dice) -> tuple[Case, Judgement]:
+    settings, queries = generate_settings(dice), generate_queries(dice, schema)
+    redraws = dice.randint(0, _MAX_REDRAWS)
+    while True:
+        case = Case(next(queries), settings)
+        judgement = judge(connection, case, skip_empty=redraws > 0)
+        if judgement.verdict is not Verdict.SKIPPED:
+            return case, judgement
+        redraws -= 1
 
 
 def _without_needless_settings(connection: Connection, case: Case) -> Case:

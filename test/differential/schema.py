@@ -103,7 +103,8 @@ class _TableMaker:
             source = f"CASE n % 2 WHEN 0 THEN upper({source}) ELSE {source} END"
         null_share = self.dice.weighted([(5, 0.0), (4, 0.1), (0.4, 0.6), (0.05, 1.0)])
         if null_share:
-            source = f"CASE WHEN draw(n, {self.dice.randrange(8, 99)}) >= {null_share} THEN {source} END"
+            salt = self.dice.randrange(8, 99)
+            source = f"CASE WHEN draw(n, {salt}) >= {null_share} THEN {source} END"
         elif self.dice.chance(0.6):
             type_name += " NOT NULL"
         distinct = 2 if kind is Kind.BOOL else max(1.5, domain / skew)

@@ -30,7 +30,9 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     build.add_argument("--strict", action="store_true", help="fail on any warning")
     commands.add_parser("lint", help="check the formatting and run the linters")
     commands.add_parser("all", help="run unit, regress, server and the differential test")
-    commands.add_parser("psql", help="run psql [ARGUMENT...] on a throw-away server", add_help=False)
+    commands.add_parser(
+        "psql", help="run psql [ARGUMENT...] on a throw-away server", add_help=False
+    )
     for name, description in (
         ("unit", "run test/unit under ASan and UBSan"),
         ("server", "run test/server"),

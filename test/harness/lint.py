@@ -27,11 +27,12 @@ def build_strictly(installation: Installation) -> Path:
 def run_linters(installation: Installation) -> Tally:
     python = [folder for folder in _PYTHON_FOLDERS if (ROOT / folder).is_dir()]
     c_files = _files("src/**/*.[ch]", "test/**/*.[ch]")
+    scripts = _files(".ci/run", "test/**/*.sh", "bench/**/*.sh")
     checks: dict[str, Callable[[], object]] = {
         "compiler": lambda: build_strictly(installation),
         "clang-format": lambda: _run("clang-format", "--dry-run", "--Werror", *c_files),
         "clang-tidy": lambda: _run_clang_tidy(installation, c_files),
-        "shellcheck": lambda: _run("shellcheck", *_files(".ci/run", "test/**/*.sh", "bench/**/*.sh")),
+        "shellcheck": lambda: _run("shellcheck", *scripts),
         "ruff format": lambda: _run(_python_linter("ruff"), "format", "--diff", *python),
         "ruff check": lambda: _run(_python_linter("ruff"), "check", *python),
         "mypy": lambda: _run(_python_linter("mypy"), *python),

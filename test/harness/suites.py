@@ -124,7 +124,9 @@ def _run_pg_regress(installation: Installation, tests: list[str], output: Path) 
             report = str(error)
         shutil.copyfile(cluster.log_path, output / "server.log")
     # Before PostgreSQL 16 the verdict follows the name; since then the report is TAP.
-    verdicts = {name: word == "ok" for name, word in re.findall(r"test (\S+) +\.\.\. (\w+)", report)}
+    verdicts = {
+        name: word == "ok" for name, word in re.findall(r"test (\S+) +\.\.\. (\w+)", report)
+    }
     for word, name in re.findall(r"^(ok|not ok) +\d+ +- (\S+)", report, re.MULTILINE):
         verdicts[name] = word == "ok"
     if set(verdicts) != set(tests):

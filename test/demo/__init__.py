@@ -1,0 +1,1 @@
+"""Shows a few queries on generated data, with pg_cbo off and on."""
