@@ -14,6 +14,9 @@
 /* Measuring more candidates than this for each join does not make the trees better. */
 #define MAX_FINALISTS 4
 
+/* A result this many times larger than the next finalist's expected one earns that a measure. */
+#define SURPRISE_FACTOR 2
+
 typedef enum CandidateState
 {
 	CANDIDATE_UNCHECKED,
@@ -36,7 +39,8 @@ typedef struct Greedy
 {
 	Search *search;
 	bool keep_nesting;
-	int nfinalists;
+	int nfinalists; /* measured for each join, and more after a surprise */
+	bool is_frugal; /* the budget leaves no room for surprises */
 	MemoEntry **trees; /* each at the number of one of its relations; NULL at the others */
 	Candidate *candidates;
 	int ncandidates;
@@ -180,16 +184,15 @@ list_candidates(Greedy *greedy, int quota)
 
 /* Finds the allowed candidates that look smallest, and returns how many. */
 static int
-pick_finalists(Greedy *greedy, Candidate **finalists)
+pick_finalists(Greedy *greedy, Candidate **finalists, double *rows)
 {
-	double rows[MAX_FINALISTS];
 	int count = 0;
 
 	for (int i = 0; i < greedy->ncandidates; i++)
 	{
 		Candidate *candidate = &greedy->candidates[i];
 		double expected = cross_rows(greedy, candidate) * candidate->selectivity;
-		bool is_full = count > 0 && count == greedy->nfinalists;
+		bool is_full = count == MAX_FINALISTS;
 
 		if ((is_full && expected >= rows[count - 1]) || !is_allowed(greedy, candidate))
 			continue;
@@ -215,13 +218,17 @@ choose_adjacent_join(Greedy *greedy, Candidate *choice)
 	while (best == NULL && memo_charge(greedy->search, greedy->ncandidates))
 	{
 		Candidate *finalists[MAX_FINALISTS];
-		int count = pick_finalists(greedy, finalists);
+		double expected[MAX_FINALISTS];
+int count = pick_finalists(greedy, finalists, expected);
 
 		if (count == 0)
 			break;
 		for (int i = 0; i < count; i++)
 		{
-			MemoEntry *join = measure(greedy, finalists[i]);
+			if (best != NULL && i >= greedy->nfinalists && (greedy->is_frugal || best->tree.rows <= SURPRISE_FACTOR * expected[i]))
+break;
+
+MemoEntry *join = measure(greedy, finalists[i]);
 
 			if (join != NULL && (best == NULL || join->tree.rows < best->tree.rows))
 			{
@@ -342,8 +349,9 @@ greedy_search(Search *search, int64_t steps)
 	size_t nedges = 0;
 
 	/* With hardly more than the steps for one tree, it has to go by its guesses. */
-	if (memo_steps_left(search) < (quota + greedy.nfinalists) * steps_per_round)
-		quota = 0;
+	greedy.is_frugal = memo_steps_left(search) < (quota + MAX_FINALISTS) * steps_per_round;
+if (greedy.is_frugal)
+quota = memo_steps_left(search) < (quota + greedy.nfinalists) * steps_per_round ? 0 : quota;
 	for (int rel = 0; rel < search->nrels; rel++)
 		nedges += relset_count(search->adjacent[rel]);
 	greedy.candidates = memo_allocate(search, nedges / 2 * sizeof(Candidate));

@@ -22,8 +22,8 @@
 /* Below this price of a set, asking for its rows is as cheap as trying to avoid it. */
 #define MIN_STEPS_WORTH_AVOIDING 4
 
-#define LOOKUP_TICKS 2
-#define CONSTRAINT_TICKS 4
+#define LOOKUP_TICKS 3
+#define CONSTRAINT_TICKS 6
 
 void *
 memo_allocate(Search *search, size_t size)
@@ -183,7 +183,7 @@ costing_ticks(const Search *search, const JoinPair *pair)
 		looks += graph->rels[pair->left->rel].nprobes;
 	if (pair->right->rel >= 0)
 		looks += graph->rels[pair->right->rel].nprobes;
-	return TICKS_PER_STEP + looks / 2;
+	return TICKS_PER_STEP + looks;
 }
 
 /* An inner join costs no less than it would if it returned one row. */
