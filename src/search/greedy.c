@@ -39,8 +39,8 @@ typedef struct Greedy
 {
 	Search *search;
 	bool keep_nesting;
-	int nfinalists; /* measured for each join, and more after a surprise */
-	bool is_frugal; /* the budget leaves no room for surprises */
+	int nfinalists;    /* measured for each join, and more after a surprise */
+	bool is_frugal;    /* the budget leaves no room for surprises */
 	MemoEntry **trees; /* each at the number of one of its relations; NULL at the others */
 	Candidate *candidates;
 	int ncandidates;
@@ -219,16 +219,17 @@ choose_adjacent_join(Greedy *greedy, Candidate *choice)
 	{
 		Candidate *finalists[MAX_FINALISTS];
 		double expected[MAX_FINALISTS];
-int count = pick_finalists(greedy, finalists, expected);
+		int count = pick_finalists(greedy, finalists, expected);
 
 		if (count == 0)
 			break;
 		for (int i = 0; i < count; i++)
 		{
-			if (best != NULL && i >= greedy->nfinalists && (greedy->is_frugal || best->tree.rows <= SURPRISE_FACTOR * expected[i]))
-break;
+			if (best != NULL && i >= greedy->nfinalists &&
+			    (greedy->is_frugal || best->tree.rows <= SURPRISE_FACTOR * expected[i]))
+				break;
 
-MemoEntry *join = measure(greedy, finalists[i]);
+			MemoEntry *join = measure(greedy, finalists[i]);
 
 			if (join != NULL && (best == NULL || join->tree.rows < best->tree.rows))
 			{
@@ -350,8 +351,8 @@ greedy_search(Search *search, int64_t steps)
 
 	/* With hardly more than the steps for one tree, it has to go by its guesses. */
 	greedy.is_frugal = memo_steps_left(search) < (quota + MAX_FINALISTS) * steps_per_round;
-if (greedy.is_frugal)
-quota = memo_steps_left(search) < (quota + greedy.nfinalists) * steps_per_round ? 0 : quota;
+	if (greedy.is_frugal)
+		quota = memo_steps_left(search) < (quota + greedy.nfinalists) * steps_per_round ? 0 : quota;
 	for (int rel = 0; rel < search->nrels; rel++)
 		nedges += relset_count(search->adjacent[rel]);
 	greedy.candidates = memo_allocate(search, nedges / 2 * sizeof(Candidate));

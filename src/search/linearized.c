@@ -5,10 +5,15 @@
 #include "search/ordering.h"
 #include "search/strategies.h"
 
-#define MAX_ORDERS 8
+#define MAX_ORDERS 12
 
 /* Each round allows subtrees off the spine to be this many times longer. */
 #define WINDOW_GROWTH 4
+
+/* A shuffle turns one join in this many around, so most of the best tree's order is kept. */
+#define JOINS_PER_FLIP 4
+
+#define INTERVAL_TICKS 3
 
 typedef struct Order
 {
@@ -16,28 +21,20 @@ typedef struct Order
 	int *rels;
 } Order;
 
-typedef struct Intervals
-{
-	Search *search;
-	MemoEntry **trees; /* of the interval from i to j, at i * nrels + j; NULL if it has none */
-	int *starts;       /* of the intervals that have a tree and end at the present position */
-} Intervals;
-
 static inline MemoEntry **
-tree_of(const Intervals *intervals, int first, int last)
+tree_of(const Search *search, int first, int last)
 {
-	return &intervals->trees[first * intervals->search->nrels + last];
+	return &search->intervals[first * search->nrels + last];
 }
 
+/* Tries to split an interval at each start of a shorter one that has a tree and the same end. */
 static void
-join_interval(Intervals *intervals, int first, int last, int nstarts)
+join_interval(Search *search, int first, int last, const int *starts, int nstarts)
 {
-	Search *search = intervals->search;
-
 	for (int i = 0; i < nstarts; i++)
 	{
-		const MemoEntry *left = *tree_of(intervals, first, intervals->starts[i] - 1);
-		const MemoEntry *right = *tree_of(intervals, intervals->starts[i], last);
+		const MemoEntry *left = *tree_of(search, first, starts[i] - 1);
+		const MemoEntry *right = *tree_of(search, starts[i], last);
 
 		if (left != NULL && relset_overlaps(left->adjacent, right->tree.set))
 			memo_join(search, left, right, search->best->tree.cost);
@@ -46,35 +43,38 @@ join_interval(Intervals *intervals, int first, int last, int nstarts)
 
 /* Considers the prefixes of an order, and its other intervals of up to "window" relations. */
 static void
-search_order(Intervals *intervals, const int *order, int window)
+search_order(Search *search, const int *order, int window)
 {
-	Search *search = intervals->search;
 	RelSet prefix = RELSET_EMPTY;
+	int starts[RELSET_CAPACITY];
 
+	if (search->intervals == NULL)
+		search->intervals =
+		    memo_allocate(search, sizeof(MemoEntry *) * search->nrels * search->nrels);
 	for (int last = 0; last < search->nrels; last++)
 	{
 		RelSet set = relset_of(order[last]);
-		int nstarts = 1;
+		int nstarts = 0;
 
 		relset_add(&prefix, order[last]);
-		*tree_of(intervals, last, last) = &search->scans[order[last]];
-		intervals->starts[0] = last;
+		*tree_of(search, last, last) = &search->scans[order[last]];
+		starts[nstarts++] = last;
 		for (int first = last - 1; first >= 0; first--)
 		{
 			if (last - first >= window)
 				first = 0;
-			if (!memo_charge(search, 3 + nstarts / 2))
+			if (!memo_charge(search, INTERVAL_TICKS + nstarts))
 				return;
 			set = first == 0 ? prefix : relset_union(set, relset_of(order[first]));
-			join_interval(intervals, first, last, nstarts);
+			join_interval(search, first, last, starts, nstarts);
 
 			MemoEntry *tree = memo_find(search, set);
 
 			if (tree != NULL && memo_sunk_cost(tree) >= search->best->tree.cost)
 				tree = NULL;
-			*tree_of(intervals, first, last) = tree;
+			*tree_of(search, first, last) = tree;
 			if (tree != NULL)
-				intervals->starts[nstarts++] = first;
+				starts[nstarts++] = first;
 		}
 	}
 }
@@ -145,7 +145,6 @@ linearized_search(Search *search)
 {
 	int nrels = search->nrels;
 	Order orders[MAX_ORDERS + 1];
-	Intervals intervals = {.search = search};
 	bool finished_one = false;
 
 	if (memo_steps_left(search) < nrels * memo_steps_per_set(search))
@@ -153,16 +152,44 @@ linearized_search(Search *search)
 
 	int norders = choose_orders(search, orders);
 
-	intervals.trees = memo_allocate(search, sizeof(MemoEntry *) * nrels * nrels);
-	intervals.starts = memo_allocate(search, sizeof(int) * nrels);
 	for (int window = first_window(search);; window *= WINDOW_GROWTH)
 	{
 		for (int i = 0; i < norders && !search->halted; i++)
 		{
-			search_order(&intervals, orders[i].rels, window);
+			search_order(search, orders[i].rels, window);
 			finished_one |= !search->halted;
 		}
 		if (window >= nrels || search->left_deep || search->halted)
 			return finished_one;
 	}
+}
+
+/* Appends a tree's relations, mostly the larger input's first. Returns the end of the order. */
+static int *
+list_relations(const MemoEntry *tree, int *order, uint32_t salt)
+{
+	if (tree->size == 1)
+	{
+		*order = tree->tree.rel;
+		return order + 1;
+	}
+
+	const MemoEntry *left = memo_entry_of(tree->pair.left);
+	const MemoEntry *right = memo_entry_of(tree->pair.right);
+	RelSet salted = {{relset_hash(tree->tree.set), salt}};
+	bool left_first = (left->size >= right->size) != (relset_hash(salted) % JOINS_PER_FLIP == 0);
+
+	order = list_relations(left_first ? left : right, order, salt);
+	return list_relations(left_first ? right : left, order, salt);
+}
+
+void
+linearized_shuffle(Search *search)
+{
+	int order[RELSET_CAPACITY] = {0};
+
+	if (!memo_charge(search, (int64_t) search->nrels * INTERVAL_TICKS))
+		return;
+	list_relations(search->best, order, (uint32_t) search->ticks);
+	search_order(search, order, search->nrels);
 }

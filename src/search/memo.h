@@ -38,6 +38,8 @@ typedef struct Search
 	int nblocks;
 	bool left_deep;
 
+	MemoEntry **intervals; /* the linearized search's table, once it has run */
+
 	MemoSlot *slots;
 	uint32_t nslots;
 	int64_t nsets;

@@ -8,60 +8,112 @@
 /* Up to this many relations, a greedy tree would prune less than it costs. */
 #define MAX_TINY_RELS 4
 
-/* The most that a pair takes in the exact search, with its lookups and constraints. */
+/* What a pair takes in the exact search, with its lookups and the check of a few constraints. */
 #define STEPS_PER_PAIR 2
 
+/* The first greedy tree, and then the first orders, get one part in this many of the steps. */
+#define GREEDY_SHARE 4
+#define LINEARIZED_SHARE 3
+
+#define ROTATED_INPUTS 3
+
+/* The sizes of the pieces that the rounds of improvement rejoin. Each takes several times longer.
+ */
 #define FIRST_REFINED_INPUTS 4
 #define MAX_REFINED_INPUTS 12
 
-static bool
-may_be_exact(const Search *search)
+/*
+ * Once a quarter of the steps are spent, improvement ends after this many rounds in a row that gain
+ * less than a thousandth.
+ */
+#define MAX_IDLE_ROUNDS 2
+#define NOTICEABLE_GAIN 0.999
+
+static int64_t
+lesser(int64_t a, int64_t b)
 {
-	return search->nrels <= search->request->exhaustive_limit && search->nrels <= EXACT_MAX_INPUTS;
+	return a < b ? a : b;
+}
+
+/* More than any graph of a few relations takes: each is in the left input, the right, or neither.
+ */
+static ExactWork
+clique_work(int nrels)
+{
+	ExactWork work = {.sets = 1, .pairs = 1};
+
+	for (int i = 0; i < nrels; i++)
+		work = (ExactWork){.sets = work.sets * 2, .pairs = work.pairs * 3};
+	return work;
 }
 
 static bool
 exact_fits(Search *search)
 {
+	if (search->nrels > search->request->exhaustive_limit || search->nrels > EXACT_MAX_INPUTS)
+		return false;
+
 	int64_t steps = memo_steps_left(search);
 	int64_t per_set = memo_steps_per_set(search) + 1;
-	ExactWork most = {.sets = steps / per_set + search->nsets, .pairs = steps / STEPS_PER_PAIR};
-	ExactWork work;
+	int64_t per_pair = STEPS_PER_PAIR + search->graph->nconditions / TICKS_PER_STEP;
+	ExactWork most = {.sets = steps / per_set + search->nsets, .pairs = steps / per_pair};
+	ExactWork work = clique_work((int) lesser(search->nrels, MAX_TINY_RELS));
 
-	return may_be_exact(search) && exact_count(search, most, &work) &&
-	       (work.sets - search->nsets) * per_set + work.pairs * STEPS_PER_PAIR <=
-	           memo_steps_left(search);
+	if (search->nrels <= MAX_TINY_RELS && work.sets * per_set + work.pairs * per_pair <= steps)
+		return true;
+	return exact_count(search, most, &work) &&
+	       (work.sets - search->nsets) * per_set + work.pairs * per_pair <= memo_steps_left(search);
+}
+
+/* Rejoining pieces makes local changes; shuffled orders move relations far. They take turns. */
+static void
+improve_best_tree(Search *search)
+{
+	int idle_rounds = 0;
+
+	for (int inputs = FIRST_REFINED_INPUTS; inputs <= MAX_REFINED_INPUTS && !search->halted;
+	     inputs += 2)
+	{
+		double before = search->best->tree.cost;
+
+		refine_best_tree(search, inputs);
+		for (int shuffles = inputs - 2; shuffles > 0; shuffles--)
+			linearized_shuffle(search);
+		idle_rounds = search->best->tree.cost < before * NOTICEABLE_GAIN ? 0 : idle_rounds + 1;
+		if (idle_rounds >= MAX_IDLE_ROUNDS && memo_steps(search) * 3 > memo_steps_left(search))
+			break;
+	}
 }
 
 static SearchStrategy
 run_strategies(Search *search)
 {
-	const SearchRequest *request = search->request;
-	int64_t wanted =
-	    request->wanted_steps < request->max_steps ? request->wanted_steps : request->max_steps;
-	SearchStrategy strategy = SEARCH_GREEDY;
+	int64_t wanted = lesser(search->request->wanted_steps, search->request->max_steps);
 
 	memo_set_limit(search, wanted);
 	if (search->nrels <= MAX_TINY_RELS && exact_fits(search) && exact_search(search) &&
 	    search->best != NULL)
 		return SEARCH_EXACT;
 
-	memo_set_limit(search, request->max_steps);
-	greedy_search(search, wanted / 4);
+	/* The greedy tree is the answer if nothing else finishes, and a bound for all that follows. */
+	memo_set_limit(search, search->request->max_steps);
+	greedy_search(search, wanted / GREEDY_SHARE);
 	if (search->best == NULL)
 		return SEARCH_GREEDY;
-	memo_recost(search, search->best);
 
 	memo_set_limit(search, wanted);
 	if (exact_fits(search) && exact_search(search))
 		return SEARCH_EXACT;
-	memo_set_limit(search, wanted / 2);
-	if (linearized_search(search))
-		strategy = SEARCH_LINEARIZED;
+
+	/* Rotations gain the most for each step, and tighten the bound. */
+	refine_best_tree(search, ROTATED_INPUTS);
+	memo_set_limit(search, memo_steps(search) + memo_steps_left(search) / LINEARIZED_SHARE);
+
+	bool is_linearized = linearized_search(search);
+
 	memo_set_limit(search, wanted);
-	for (int inputs = FIRST_REFINED_INPUTS; inputs <= MAX_REFINED_INPUTS; inputs += 2)
-		refine_best_tree(search, inputs);
-	return strategy;
+	improve_best_tree(search);
+	return is_linearized ? SEARCH_LINEARIZED : SEARCH_GREEDY;
 }
 
 SearchResult

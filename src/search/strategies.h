@@ -29,6 +29,9 @@ extern void exact_rejoin(Search *search, MemoEntry *const *inputs, int ninputs,
 /* Tries the trees over promising orders of the relations. False if it finished none of them. */
 extern bool linearized_search(Search *search);
 
+/* Tries the trees over one order, different each time, that the best tree also fits. */
+extern void linearized_shuffle(Search *search);
+
 /* Rejoins parts of the best tree, of up to "max_inputs" inputs, until none improves. */
 extern void refine_best_tree(Search *search, int max_inputs);
 

@@ -249,7 +249,8 @@ test_widest_joins(void)
 		request = make_request(start_case(shape, 200, 1), 0);
 		request.steps_per_set = 200;
 		successful_search(&request);
-		request = make_request(start_case(shape, RELSET_CAPACITY, 1), DEFAULT_MAX_STEPS);
+		request = make_request(start_case(shape, RELSET_CAPACITY, 1),
+		                       shape == SHAPE_CLIQUE ? DEFAULT_MAX_STEPS : 500000);
 		request.steps_per_set = 200;
 		successful_search(&request);
 	}
