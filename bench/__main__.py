@@ -47,15 +47,19 @@ def _select_queries(arguments: Namespace) -> list[tuple[DataSet, list[Query]]]:
     return [(data_set, queries[data_set.name]) for data_set in data_sets if queries[data_set.name]]
 
 
+def _options(arguments: Namespace) -> Options:
+    quick = arguments.quick or arguments.changed
+    return Options(quick, arguments.changed, arguments.baselines, arguments.limit)
+
+
 def _time_suites(server: Server, arguments: Namespace) -> tuple[Json, bool]:
     selected = _select_queries(arguments)
-    quick = arguments.quick or arguments.changed
-    options = Options(quick, arguments.changed, arguments.baselines, arguments.limit)
+    options = _options(arguments)
     for data_set, _ in selected:
         _prepare(server, data_set, arguments)
     print(f"PostgreSQL {server.cluster.installation.version}, {server.configuration} configuration")
-    if quick:
-        print("Quick run: stock's times and rows are recorded ones, except for suspects.")
+    if options.quick:
+        print("Quick run: stock's results are recorded ones, except for suspects and fast queries.")
     lines = report.QueryLines([query for _, queries in selected for query in queries])
     outcomes: list[report.Outcome] = []
     for data_set, queries in selected:
@@ -67,8 +71,8 @@ def _time_suites(server: Server, arguments: Namespace) -> tuple[Json, bool]:
         unchanged = sum(outcome.carried_over for outcome in outcomes)
         print(f"{unchanged} plans are unchanged, and count with their previous times and rows.")
     report.print_summary(outcomes)
-    results = {"quick": quick, **report.as_json(outcomes)}
-    if not quick:
+    results = {"quick": options.quick, **report.as_json(outcomes)}
+    if not options.quick:
         results["q_error"] = _q_errors(server, [data_set for data_set, _ in selected], arguments)
     return results, any(outcome.is_failure for outcome in outcomes)
 
@@ -76,7 +80,7 @@ def _time_suites(server: Server, arguments: Namespace) -> tuple[Json, bool]:
 def _record(server: Server, arguments: Namespace) -> Json:
     timings: dict[str, list[Timing]] = {}
     for data_set, queries in _select_queries(arguments):
-        runner = SuiteRunner(server, data_set, Options(limit_seconds=arguments.limit))
+        runner = SuiteRunner(server, data_set, _options(arguments))
         for query, timing in runner.record(queries):
             if timing.error:
                 raise BenchError(f"stock failed on {query.id}: {timing.error}")
@@ -110,7 +114,7 @@ def _run_mode(server: Server, arguments: Namespace) -> tuple[Json, bool]:
     if arguments.q_error:
         return {"q_error": _check_estimates(server, arguments)}, False
     if arguments.planning:
-        joins = planning.run(server, arguments.limit, arguments.reanalyze)
+        joins = planning.run(server, arguments.patterns, _options(arguments), arguments.reanalyze)
         return {"planning": joins}, any(join["pg_cbo"]["error"] for join in joins.values())
     if arguments.overhead:
         return {"overhead": overhead.run(server, arguments.reanalyze)}, False

@@ -94,7 +94,9 @@ class Trial:
             self.timing.ms = self.undisturbed_ms = math.inf
         self.timing.timed_out = False
         self.timing.ms = min(self.timing.ms, run.ms)
-        self.undisturbed_ms = min(self.undisturbed_ms, run.ms - run.starved_ms)
+        # While a parallel query's leader waits for a core, its own workers may be using it.
+        disturbed_ms = 0 if "Workers Planned" in self.timing.plan else run.starved_ms
+        self.undisturbed_ms = min(self.undisturbed_ms, run.ms - disturbed_ms)
         return run.ms
 
 

@@ -5,14 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from bench import BenchError
 from bench.measure import Effort, Trial
+from bench.paths import cache_folder
 from bench.report import Json, number, print_table, ratio
 from bench.server import Server
 from bench.session import Session
-from bench.workload import digest
+from bench.store import Store
+from bench.suites import Options
+from bench.workload import digest, matches
 from test.harness import system
 
 DATABASE = "bench_planning"
@@ -50,11 +54,13 @@ def _query(shape: str, size: int) -> str:
 
 
 def _peak_megabytes(session: Session) -> float:
+    """The backend's own memory: shared buffers and program text that it touched are left out."""
     try:
         status = Path(f"/proc/{session.connection.backend_pid}/status").read_text()
     except OSError:
         return math.nan
-    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+    kilobytes = {name: int(size) for name, size in re.findall(r"(\w+):\s*(\d+) kB", status)}
+    return (kilobytes["VmHWM"] - kilobytes["RssShmem"] - kilobytes["RssFile"]) / 1024
 
 
 def _measure(session: Session, sql: str, limit_ms: float, reports_memory: bool) -> Json:
@@ -90,22 +96,37 @@ def _row(name: str, stock: Json, cbo: Json) -> list[str]:
     ]
 
 
-def run(
-    server: Server, limit_seconds: float | None, reanalyze: bool, sizes: tuple[int, ...] = SIZES
-) -> Json:
-    script = "".join(_table(index, max(sizes)) for index in range(max(sizes))) + "VACUUM ANALYZE;"
-    server.ensure_database(DATABASE, digest(script), script)
+def _select(patterns: Sequence[str]) -> list[tuple[str, int]]:
+    joins = [
+        (shape, size)
+        for size, shape in itertools.product(SIZES, SHAPES)
+        if not patterns or any(matches(pattern, f"{shape}/{size}") for pattern in patterns)
+    ]
+    if not joins:
+        raise BenchError(f"no join matches; a name is SHAPE/SIZE, such as star/{SIZES[0]}")
+    return joins
+
+
+def run(server: Server, patterns: Sequence[str], options: Options, reanalyze: bool) -> Json:
+    joins = _select(patterns)
+    script = "".join(_table(index, max(SIZES)) for index in range(max(SIZES))) + "VACUUM ANALYZE;"
+    database_id = server.ensure_database(DATABASE, digest(script), script)
     server.ensure_extension(DATABASE, reanalyze)
-    limit_ms = (limit_seconds or DEFAULT_LIMIT_SECONDS) * 1000
+    records = Store(cache_folder() / "records" / "planning" / database_id / server.configuration)
+    limit_ms = (options.limit_seconds or DEFAULT_LIMIT_SECONDS) * 1000
     reports_memory = server.cluster.installation.version >= 17
+    if options.quick:
+        print("Quick run: GEQO's figures are recorded ones.")
     results: Json = {}
-    for size, shape in itertools.product(sizes, SHAPES):
-        system.say(f"planning {shape} {size}")
+    for shape, size in joins:
+        system.say(f"planning {shape}/{size}")
         task = _query(shape, size), limit_ms, reports_memory
-        results[f"{shape} {size}"] = {
-            "stock": _measure(server.stock_session(DATABASE, NO_COLLAPSE_LIMITS), *task),
-            "pg_cbo": _measure(server.cbo_session(DATABASE), *task),
-        }
+        stock = records.get(digest(task)) if options.quick else None
+        if stock is None:
+            stock = _measure(server.stock_session(DATABASE, NO_COLLAPSE_LIMITS), *task)
+            records.put(digest(task), stock)
+        cbo = _measure(server.cbo_session(DATABASE), *task)
+        results[f"{shape}/{size}"] = {"stock": stock, "pg_cbo": cbo}
     header = ["join", "GEQO ms", "pg_cbo ms", "speed-up"]
     header += [f"{side} {kind} MB" for kind in ("peak", "planner") for side in ("GEQO", "pg_cbo")]
     print_table(header, [_row(name, *sides.values()) for name, sides in results.items()])

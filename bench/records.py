@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 
 from bench.measure import Timing, Trial
 from bench.paths import cache_folder
+from bench.report import Outcome
 from bench.store import Store
 from bench.verify import Verdict
 from bench.workload import DataSet, Query, digest
@@ -59,10 +60,14 @@ class Records:
         if trial.rows is not None:
             self.put_rows(query, "stock", trial.rows)
 
-    def previous(self, query: Query) -> tuple[Timing, Verdict] | None:
-        """pg_cbo's last result in this checkout."""
+    def previous(self, query: Query) -> Outcome | None:
+        """The last result in this checkout."""
         record = self._cbo.get(self._key(query))
-        return record and (Timing(**record["timing"]), Verdict(**record["verdict"]))
+        if record is None:
+            return None
+        stock, cbo, verdict = record
+        return Outcome(query, Timing(**stock), Timing(**cbo), Verdict(**verdict))
 
-    def put_previous(self, query: Query, timing: Timing, verdict: Verdict) -> None:
-        self._cbo.put(self._key(query), {"timing": asdict(timing), "verdict": asdict(verdict)})
+    def put_previous(self, outcome: Outcome) -> None:
+        record = [asdict(outcome.stock), asdict(outcome.cbo), asdict(outcome.verdict)]
+        self._cbo.put(self._key(outcome.query), record)

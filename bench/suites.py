@@ -30,6 +30,8 @@ DUCKDB_ROWS_LIMIT_MS = 120_000
 # but never so early that a hiccup of the machine could be the cause.
 CUTOFF_FACTOR = 4
 MIN_CUTOFF_MS = 1000
+# Times this short drift with the state of the machine, and cost little to take again.
+RETIME_STOCK_UNDER_MS = 20
 
 
 @dataclass(frozen=True)
@@ -89,31 +91,31 @@ class SuiteRunner:
 
     def _compare(self, query: Query, stock: Trial, cbo: Trial) -> Outcome:
         cbo.explain()
+        outcome = Outcome(query, stock.timing, cbo.timing)
         if self._options.quick:
-            outcome = Outcome(query, self._recorded_stock(query, stock), cbo.timing)
+            outcome.stock = self._recorded_stock(query, stock)
             if self._options.changed_only and self._carry_over(outcome):
                 return outcome
             cutoff_ms = max(outcome.stock.ms * CUTOFF_FACTOR, MIN_CUTOFF_MS)
             cbo.limit_ms = min(self._limit_ms, cutoff_ms)
+        if self._options.quick and outcome.stock.ms >= RETIME_STOCK_UNDER_MS:
             interleave([cbo], self._effort)
         else:
-            outcome = Outcome(query, stock.timing, cbo.timing)
-            stock.explain()
-            interleave([stock, cbo], self._effort)
+            self._time_both(outcome, stock, cbo, self._effort)
         if is_regression(outcome.stock, outcome.cbo):
-            self._recheck(outcome, stock, cbo)
+            self._time_both(outcome, stock, cbo, measure.RECHECK)
         if stock.timing.plan:
             self._records.put_stock(query, stock)
         outcome.cut_off = cbo.timing.timed_out and cbo.limit_ms < self._limit_ms
         outcome.verdict = self._verdict(query, stock, cbo)
-        self._records.put_previous(query, outcome.cbo, outcome.verdict)
+        self._records.put_previous(outcome)
         return outcome
 
-    def _recheck(self, outcome: Outcome, stock: Trial, cbo: Trial) -> None:
-        """Times a suspect again, beside stock as it runs now."""
+    @staticmethod
+    def _time_both(outcome: Outcome, stock: Trial, cbo: Trial, effort: measure.Effort) -> None:
         if not stock.timing.plan:
             stock.explain()
-        interleave([stock, cbo], measure.RECHECK)
+        interleave([stock, cbo], effort)
         outcome.stock = stock.timing
 
     def _carry_over(self, outcome: Outcome) -> bool:
@@ -121,7 +123,7 @@ class SuiteRunner:
         previous = self._records.previous(outcome.query)
         if previous is None:
             return False
-        timing, verdict = previous
+        timing, verdict = previous.cbo, previous.verdict
         if timing.plan != outcome.cbo.plan or outcome.cbo.error or verdict.status == "wrong":
             outcome.before = timing
             return False
@@ -129,6 +131,8 @@ class SuiteRunner:
         if timing.ms >= self._limit_ms:
             outcome.cbo = replace(outcome.cbo, ms=self._limit_ms, timed_out=True)
         outcome.cut_off = timing.timed_out and timing.ms < self._limit_ms
+        if outcome.stock.ms < RETIME_STOCK_UNDER_MS:
+            outcome.stock = previous.stock
         outcome.verdict = verdict
         outcome.carried_over = True
         return True

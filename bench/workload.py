@@ -112,7 +112,7 @@ def discover(root: Path) -> list[DataSet]:
     return found
 
 
-def _matches(pattern: str, name: str) -> bool:
+def matches(pattern: str, name: str) -> bool:
     """Compares as many slash-separated parts as both have."""
     return all(map(fnmatchcase, name.split("/"), pattern.strip("/").split("/")))
 
@@ -122,7 +122,7 @@ def select_data_sets(data_sets: Sequence[DataSet], patterns: Sequence[str]) -> l
         return [data_set for data_set in data_sets if not data_set.is_variant]
     selected: dict[str, DataSet] = {}
     for pattern in patterns:
-        matching = {each.name: each for each in data_sets if _matches(pattern, each.name)}
+        matching = {each.name: each for each in data_sets if matches(pattern, each.name)}
         if not matching:
             known = ", ".join(each.name for each in data_sets)
             raise BenchError(f'no data set matches "{pattern}"; there are {known}')
@@ -136,12 +136,12 @@ def select_queries(data_sets: Iterable[DataSet], patterns: Sequence[str]) -> dic
         data_set.name: [
             query
             for query in data_set.queries()
-            if not patterns or any(_matches(pattern, query.id) for pattern in patterns)
+            if not patterns or any(matches(pattern, query.id) for pattern in patterns)
         ]
         for data_set in data_sets
     }
     names = [query.id for queries in selected.values() for query in queries]
     for pattern in patterns:
-        if not any(_matches(pattern, name) for name in names):
+        if not any(matches(pattern, name) for name in names):
             raise BenchError(f'no query matches "{pattern}"; a name is DATASET/SUITE/QUERY')
     return selected
