@@ -2,6 +2,169 @@
 
 GRANT USAGE ON SCHEMA cbo TO PUBLIC;
 
+-- Statistics: the type cbo.hll
+
+CREATE TYPE cbo.hll;
+
+CREATE FUNCTION cbo.hll_in(cstring) RETURNS cbo.hll
+AS 'MODULE_PATHNAME', 'cbo_hll_in' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cbo.hll_out(cbo.hll) RETURNS cstring
+AS 'MODULE_PATHNAME', 'cbo_hll_out' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cbo.hll_recv(internal) RETURNS cbo.hll
+AS 'MODULE_PATHNAME', 'cbo_hll_recv' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cbo.hll_send(cbo.hll) RETURNS bytea
+AS 'MODULE_PATHNAME', 'cbo_hll_send' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
+CREATE TYPE cbo.hll (
+    INPUT = cbo.hll_in, OUTPUT = cbo.hll_out, RECEIVE = cbo.hll_recv, SEND = cbo.hll_send,
+    INTERNALLENGTH = VARIABLE, STORAGE = extended
+);
+COMMENT ON TYPE cbo.hll IS 'a HyperLogLog sketch of distinct values';
+
+CREATE FUNCTION cbo.hll_count(cbo.hll) RETURNS bigint
+AS 'MODULE_PATHNAME', 'cbo_hll_count' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION cbo.hll_count(cbo.hll) IS 'the estimated number of distinct values';
+
+CREATE FUNCTION cbo.hll_add_value(internal, anyelement) RETURNS internal
+AS 'MODULE_PATHNAME', 'cbo_hll_add_value' LANGUAGE C STABLE PARALLEL SAFE;
+CREATE FUNCTION cbo.hll_add_sketch(internal, cbo.hll) RETURNS internal
+AS 'MODULE_PATHNAME', 'cbo_hll_add_sketch' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
+CREATE FUNCTION cbo.hll_combine(internal, internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'cbo_hll_combine' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+CREATE FUNCTION cbo.hll_serialize(internal) RETURNS bytea
+AS 'MODULE_PATHNAME', 'cbo_hll_final' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cbo.hll_deserialize(bytea, internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'cbo_hll_deserialize' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cbo.hll_final(internal) RETURNS cbo.hll
+AS 'MODULE_PATHNAME', 'cbo_hll_final' LANGUAGE C STABLE PARALLEL SAFE;
+
+-- SSPACE is the size of a sketch at the default cbo.ndv_error.
+CREATE AGGREGATE cbo.hll_agg(anyelement) (
+    SFUNC = cbo.hll_add_value, STYPE = internal, SSPACE = 65540, FINALFUNC = cbo.hll_final,
+    COMBINEFUNC = cbo.hll_combine, SERIALFUNC = cbo.hll_serialize,
+    DESERIALFUNC = cbo.hll_deserialize, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE cbo.hll_agg(anyelement) IS 'a sketch of the values that are not null';
+
+CREATE AGGREGATE cbo.hll_union(cbo.hll) (
+    SFUNC = cbo.hll_add_sketch, STYPE = internal, SSPACE = 65540, FINALFUNC = cbo.hll_final,
+    COMBINEFUNC = cbo.hll_combine, SERIALFUNC = cbo.hll_serialize,
+    DESERIALFUNC = cbo.hll_deserialize, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE cbo.hll_union(cbo.hll) IS 'a sketch of the values in any of the sketches';
+
+-- Statistics: storage
+
+-- Not marked for dumping: it is derived from the data, and keyed by OID.
+CREATE TABLE cbo.stored_stats (
+    relid oid,
+    kind smallint,
+    attnum smallint,
+    chunk integer,
+    data bytea NOT NULL,
+    CONSTRAINT stored_stats_pkey PRIMARY KEY (relid, kind, attnum, chunk)
+) USING heap;
+COMMENT ON TABLE cbo.stored_stats IS 'internal; see cbo.table_stats and cbo.column_stats';
+
+-- Values must get into neither a TOAST table nor pg_statistic, which others may read.
+ALTER TABLE cbo.stored_stats ALTER data SET STORAGE PLAIN, ALTER data SET STATISTICS 0;
+
+-- With no policy, this shuts out pg_read_all_data and whatever default privileges grant.
+ALTER TABLE cbo.stored_stats ENABLE ROW LEVEL SECURITY;
+REVOKE ALL ON cbo.stored_stats FROM PUBLIC;
+
+-- Not in C, so that a DROP neither needs nor loads the library.
+CREATE FUNCTION cbo.forget_dropped() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s'
+AS $$
+DECLARE
+    dropped record;
+BEGIN
+    FOR dropped IN
+        SELECT objid, objsubid FROM pg_event_trigger_dropped_objects()
+        WHERE object_type IN ('table', 'table column', 'materialized view')
+    LOOP
+        DELETE FROM cbo.stored_stats
+        WHERE relid = dropped.objid AND dropped.objsubid IN (0, attnum);
+    END LOOP;
+EXCEPTION WHEN OTHERS THEN
+    RAISE WARNING 'pg_cbo could not delete the statistics of what was dropped'
+        USING DETAIL = SQLERRM, HINT = 'Run cbo.analyze() to delete them.';
+END
+$$;
+REVOKE ALL ON FUNCTION cbo.forget_dropped() FROM PUBLIC;
+
+CREATE EVENT TRIGGER cbo_forget_dropped ON sql_drop EXECUTE FUNCTION cbo.forget_dropped();
+ALTER EVENT TRIGGER cbo_forget_dropped ENABLE ALWAYS;
+
+-- Statistics: commands
+
+CREATE FUNCTION cbo.analyze(rel regclass DEFAULT NULL, columns text[] DEFAULT NULL) RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_analyze' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION cbo.analyze(regclass, text[]) IS
+    'gathers statistics for a table, or for all that the caller may maintain';
+
+CREATE FUNCTION cbo.drop_stats(rel regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_drop_stats' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION cbo.drop_stats(regclass) IS 'forgets the statistics of a table';
+
+CREATE FUNCTION cbo.exclude_column(rel regclass, column_name text, excluded boolean DEFAULT true)
+RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_exclude_column' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION cbo.exclude_column(regclass, text, boolean) IS
+    'keeps the values of a column out of statistics';
+
+-- Statistics: what was gathered
+
+CREATE FUNCTION cbo.sketch(rel regclass, column_name text) RETURNS cbo.hll
+AS 'MODULE_PATHNAME', 'cbo_sketch' LANGUAGE C STABLE STRICT PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION cbo.sketch(regclass, text) IS 'the stored sketch of a column';
+
+CREATE FUNCTION cbo.describe(rel regclass)
+RETURNS TABLE (
+    column_name text, data_type text, state text, rows bigint, nulls bigint, ndv bigint,
+    min text, max text, avg_width double precision, max_width bigint, gathered_at timestamptz
+)
+AS 'MODULE_PATHNAME', 'cbo_describe' LANGUAGE C STABLE STRICT PARALLEL SAFE COST 1000 ROWS 10;
+COMMENT ON FUNCTION cbo.describe(regclass) IS 'the columns of a table, with their statistics';
+
+CREATE FUNCTION cbo.column_stats_of(rel regclass)
+RETURNS TABLE (
+    column_name text, data_type text, state text, rows bigint, nulls bigint, ndv bigint,
+    min text, max text, avg_width double precision, max_width bigint, gathered_at timestamptz,
+    hot_keys text[], hot_counts bigint[], quantiles text[]
+)
+AS 'MODULE_PATHNAME', 'cbo_column_stats_of'
+LANGUAGE C STABLE STRICT PARALLEL SAFE COST 10000 ROWS 10;
+
+CREATE FUNCTION cbo.table_stats_of(rel regclass)
+RETURNS TABLE (
+    rows bigint, pages bigint, raw_bytes bigint, total_bytes bigint, sample_rows bigint,
+    partitions integer, partitions_gathered integer, gathered_at timestamptz
+)
+AS 'MODULE_PATHNAME', 'cbo_table_stats_of' LANGUAGE C STABLE STRICT PARALLEL SAFE COST 1000 ROWS 1;
+
+-- OIDs below 16384 are the system's.
+CREATE VIEW cbo.table_stats AS
+SELECT c.oid::regclass AS relation, s.*
+FROM pg_catalog.pg_class c, cbo.table_stats_of(c.oid) s
+WHERE c.relkind IN ('r', 'm', 'p') AND c.oid >= 16384::oid;
+COMMENT ON VIEW cbo.table_stats IS 'the tables that have statistics';
+
+CREATE VIEW cbo.column_stats AS
+SELECT c.oid::regclass AS relation, s.column_name, s.data_type, s.rows, s.nulls, s.ndv, s.min,
+       s.max, s.avg_width, s.max_width, s.hot_keys, s.hot_counts, s.quantiles, s.gathered_at
+FROM pg_catalog.pg_class c, cbo.column_stats_of(c.oid) s
+WHERE c.relkind IN ('r', 'm', 'p') AND c.oid >= 16384::oid AND s.state = 'gathered';
+COMMENT ON VIEW cbo.column_stats IS 'the columns that have statistics';
+
+GRANT SELECT ON cbo.table_stats, cbo.column_stats TO PUBLIC;
+
+CREATE FUNCTION cbo.stats_cache_bytes() RETURNS bigint
+AS 'MODULE_PATHNAME', 'cbo_stats_cache_bytes' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION cbo.stats_cache_bytes() IS 'the memory that this session keeps statistics in';
+
 -- EXPLAIN
 
 CREATE FUNCTION cbo.explain(query text, options text DEFAULT '') RETURNS SETOF text

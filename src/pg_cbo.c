@@ -5,6 +5,7 @@
 
 #include "explain/option.h"
 #include "settings.h"
+#include "stats/stats.h"
 #include "status.h"
 
 PG_MODULE_MAGIC;
@@ -15,6 +16,7 @@ void
 _PG_init(void)
 {
 	settings_define();
+	stats_init();
 	cbo_status_init();
 	explain_option_init(); /* after the planner's hooks */
 }

@@ -7,6 +7,7 @@
 #ifndef CBO_STATS_STATS_H
 #define CBO_STATS_STATS_H
 
+#include "datatype/timestamp.h"
 #include "storage/block.h"
 
 #include "stats/sample.h"
@@ -20,6 +21,7 @@ typedef struct TableStats
 	double raw_bytes;
 	double total_bytes;
 	int sample_rows; /* equal to rows when the sample is the whole table */
+	TimestampTz gathered_at;
 } TableStats;
 
 /* Small, and quick to load: even a cheap query reads it. */
@@ -35,6 +37,9 @@ typedef struct ColumnStats
 	bool has_range;
 	Datum min;
 	Datum max;
+	TimestampTz gathered_at;
+	uint32 distribution_bytes; /* in memory, which also tells what loading costs */
+	uint32 sample_bytes;       /* 0 if there is no sample */
 } ColumnStats;
 
 typedef struct ColumnDistribution
@@ -76,7 +81,10 @@ extern const SampleColumn *stats_sample(const TableStats *table, AttrNumber attn
 /* Has the owner kept this column's values out of statistics? Then nothing may sample it. */
 extern bool stats_column_excluded(Oid relid, AttrNumber attnum);
 
-/* The statistics of several partitions as one, allocated in the current memory context. */
+/*
+ * The statistics of several partitions as one, allocated in the current memory context. Partitions
+ * that have none are left out, as the result's rows show; NULL if that is all of them.
+ */
 extern const ColumnStats *stats_merge_columns(const PartitionColumn *parts, int nparts);
 extern const ColumnDistribution *stats_merge_distributions(const PartitionColumn *parts,
                                                            int nparts);

@@ -1,0 +1,353 @@
+/*
+ * Builds samples.
+ *
+ * While rows arrive, each one kept is packed into a string of bytes: for every column a tag, then
+ * the value if there is one. Afterwards the columns are peeled off one at a time, by advancing a
+ * pointer into each row, so that only one dictionary exists at once.
+ */
+#include "postgres.h"
+
+#include "access/tupmacs.h"
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
+
+#include "sketch/mix.h"
+#include "sketch/reservoir.h"
+#include "stats/sample.h"
+#include "stats/value_type.h"
+
+#define SAMPLE_SEED 1
+
+/* The tags of values not kept are their codes. */
+#define TAG_PRESENT SAMPLE_FIRST_CODE
+
+/* What a row costs outside its packed form: pointers to it, and its part of one dictionary. */
+#define ROW_OVERHEAD 96
+
+/* While a column is encoded its values exist twice more: in the dictionary and in the output. */
+#define COLUMN_COPIES 2
+
+#define PREFETCH_ROWS 16
+
+typedef struct SampledAttribute
+{
+	AttrNumber attnum;
+	int16 length;
+	bool by_value;
+	Oid type;
+	Oid collation;
+	double packed_bytes; /* over all the rows ever packed */
+} SampledAttribute;
+
+struct SampleBuilder
+{
+	int natts; /* of the table */
+	int ncolumns;
+	SampledAttribute *columns;
+	Reservoir reservoir;
+	void **rows;
+	MemoryContext row_context;
+	char *scratch; /* has room for any packed row */
+	Size memory_limit;
+	Size row_bytes;
+	double packed_bytes;
+	double widest_column_bytes;
+	int next_column;
+};
+
+typedef struct Dictionary
+{
+	const SampledAttribute *column;
+	int ncodes;
+	Datum *values;
+	uint16 *slots;
+	uint32 slot_mask;
+} Dictionary;
+
+SampleBuilder *
+sample_builder_create(TupleDesc desc, const Bitmapset *attnums, int max_rows)
+{
+	SampleBuilder *builder = palloc0(sizeof(SampleBuilder));
+	Size widest_row = sizeof(Datum);
+	int attnum = 0;
+
+	max_rows = Max(0, Min(max_rows, SAMPLE_MAX_ROWS));
+	builder->natts = desc->natts;
+	builder->columns = palloc(bms_num_members(attnums) * sizeof(SampledAttribute));
+	while ((attnum = bms_next_member(attnums, attnum)) > 0)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, attnum - 1);
+
+		builder->columns[builder->ncolumns++] = (SampledAttribute){
+		    .attnum = (AttrNumber) attnum,
+		    .length = attribute->attlen,
+		    .by_value = attribute->attbyval,
+		    .type = attribute->atttypid,
+		    .collation = attribute->attcollation,
+		};
+		widest_row += 1 + sizeof(uint16) + (attribute->attbyval ? sizeof(Datum) : MAX_KEPT_WIDTH);
+	}
+	sketch_reservoir_init(&builder->reservoir, max_rows, SAMPLE_SEED);
+	builder->rows = palloc(max_rows * sizeof(void *));
+	builder->scratch = palloc(widest_row);
+	builder->memory_limit = SIZE_MAX;
+	builder->row_context = AllocSetContextCreate(CurrentMemoryContext, "pg_cbo sampled rows", 0,
+	                                             ALLOCSET_DEFAULT_INITSIZE, (Size) 256 * 1024);
+	return builder;
+}
+
+void
+sample_builder_limit_memory(SampleBuilder *builder, Size bytes)
+{
+	builder->memory_limit = bytes;
+}
+
+static char *
+pack_by_value(char *out, int length, Datum value)
+{
+	Datum aligned = 0;
+
+	store_att_byval(&aligned, value, length);
+	memcpy(out, &aligned, sizeof(aligned));
+	return out + length;
+}
+
+static char *
+pack_by_reference(char *out, int length, Datum value, uint16 width)
+{
+	if (length > 0)
+	{
+		memcpy(out, DatumGetPointer(value), width);
+		return out + width;
+	}
+
+	struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
+
+	memcpy(out, &width, sizeof(width));
+	memcpy(out + sizeof(width), VARDATA_ANY(plain), width);
+	if (PointerGetDatum(plain) != value)
+		pfree(plain);
+	return out + sizeof(width) + width;
+}
+
+/* Packs the row into the scratch space, and returns its size. */
+static Size
+pack_row(SampleBuilder *builder, TupleTableSlot *slot)
+{
+	char *out = builder->scratch;
+
+	if (builder->ncolumns > 0)
+		slot_getsomeattrs(slot, builder->columns[builder->ncolumns - 1].attnum);
+	for (int i = 0; i < builder->ncolumns; i++)
+	{
+		SampledAttribute *column = &builder->columns[i];
+		Datum value = slot->tts_values[column->attnum - 1];
+		char *tag = out++;
+		Size width;
+
+		*tag = TAG_PRESENT;
+		if (slot->tts_isnull[column->attnum - 1])
+			*tag = SAMPLE_CODE_NULL;
+		else if (column->by_value)
+			out = pack_by_value(out, column->length, value);
+		else if ((width = value_width(column->length, value)) > MAX_KEPT_WIDTH)
+			*tag = SAMPLE_CODE_TOO_WIDE;
+		else
+		{
+			out = pack_by_reference(out, column->length, value, (uint16) width);
+			column->packed_bytes += (double) width;
+			builder->widest_column_bytes = Max(builder->widest_column_bytes, column->packed_bytes);
+		}
+	}
+	builder->packed_bytes += (double) (out - builder->scratch);
+	return out - builder->scratch;
+}
+
+static void
+free_row(SampleBuilder *builder, void *row)
+{
+	builder->row_bytes -= GetMemoryChunkSpace(row);
+	pfree(row);
+}
+
+/* The most that the rows will need, which is when their widest column is encoded. */
+static double
+memory_needed(const SampleBuilder *builder)
+{
+	double widest_share = builder->widest_column_bytes / Max(builder->packed_bytes, 1);
+
+	return (double) builder->row_bytes * (1 + COLUMN_COPIES * widest_share) +
+	       (double) builder->reservoir.size * ROW_OVERHEAD;
+}
+
+void
+sample_builder_add(SampleBuilder *builder, TupleTableSlot *slot)
+{
+	int old_size = builder->reservoir.size;
+	int position = sketch_reservoir_offer(&builder->reservoir);
+
+	if (position == RESERVOIR_SKIP)
+		return;
+	if (position < old_size)
+		free_row(builder, builder->rows[position]);
+
+	Size size = pack_row(builder, slot);
+	void *row = MemoryContextAlloc(builder->row_context, size);
+
+	builder->rows[position] = memcpy(row, builder->scratch, size);
+	builder->row_bytes += GetMemoryChunkSpace(row);
+	while (builder->reservoir.size > 1 && memory_needed(builder) > (double) builder->memory_limit)
+		free_row(builder, sketch_reservoir_shrink(&builder->reservoir, builder->rows));
+}
+
+int
+sample_builder_rows(const SampleBuilder *builder)
+{
+	return builder->reservoir.size;
+}
+
+static inline Datum
+unpack_by_value(const char *in, int length)
+{
+	Datum aligned = 0;
+
+	switch (length)
+	{
+		case sizeof(int32):
+			memcpy(&aligned, in, sizeof(int32));
+			return fetch_att(&aligned, true, sizeof(int32));
+		case sizeof(int16):
+			memcpy(&aligned, in, sizeof(int16));
+			return fetch_att(&aligned, true, sizeof(int16));
+		case sizeof(char):
+			return CharGetDatum(*in);
+		default:
+			memcpy(&aligned, in, sizeof(Datum));
+			return aligned;
+	}
+}
+
+static inline uint16
+code_by_value(Dictionary *dictionary, Datum value)
+{
+	uint32 slot = (uint32) sketch_mix(value) & dictionary->slot_mask;
+
+	for (; dictionary->slots[slot] != 0; slot = (slot + 1) & dictionary->slot_mask)
+		if (dictionary->values[dictionary->slots[slot]] == value)
+			return dictionary->slots[slot];
+	dictionary->values[dictionary->ncodes] = value;
+	return dictionary->slots[slot] = (uint16) dictionary->ncodes++;
+}
+
+static uint16
+code_by_reference(Dictionary *dictionary, const char *bytes, Size width)
+{
+	Size header = dictionary->column->length == -1 ? VARHDRSZ : 0;
+	uint32 slot = (uint32) value_hash_bytes(bytes, width, 0) & dictionary->slot_mask;
+
+	for (; dictionary->slots[slot] != 0; slot = (slot + 1) & dictionary->slot_mask)
+	{
+		const char *known = DatumGetPointer(dictionary->values[dictionary->slots[slot]]);
+
+		if ((header == 0 || VARSIZE(known) == header + width) &&
+		    memcmp(known + header, bytes, width) == 0)
+			return dictionary->slots[slot];
+	}
+
+	char *copy = palloc(header + width);
+
+	if (header != 0)
+		SET_VARSIZE(copy, header + width);
+	memcpy(copy + header, bytes, width);
+	dictionary->values[dictionary->ncodes] = PointerGetDatum(copy);
+	return dictionary->slots[slot] = (uint16) dictionary->ncodes++;
+}
+
+/* Codes a row's next value, and moves the row's pointer past it. */
+static inline uint16
+take_value(Dictionary *dictionary, void **row)
+{
+	const SampledAttribute *column = dictionary->column;
+	char *in = *row;
+	uint16 tag = (uint8) *in++;
+	uint16 width = (uint16) column->length;
+
+	if (tag != TAG_PRESENT)
+	{
+		*row = in;
+		return tag;
+	}
+	if (column->length == -1)
+	{
+		memcpy(&width, in, sizeof(width));
+		in += sizeof(width);
+	}
+	*row = in + width;
+	if (column->by_value)
+		return code_by_value(dictionary, unpack_by_value(in, width));
+	return code_by_reference(dictionary, in, width);
+}
+
+static uint32 *
+hash_dictionary(const Dictionary *dictionary)
+{
+	ValueType type;
+
+	value_type_init(&type, dictionary->column->type, dictionary->column->collation);
+	if (!type.hashable)
+		return NULL;
+
+	uint32 *hashes = palloc0(dictionary->ncodes * sizeof(uint32));
+
+	value_family_hashes(&type, dictionary->values + SAMPLE_FIRST_CODE,
+	                    dictionary->ncodes - SAMPLE_FIRST_CODE, hashes + SAMPLE_FIRST_CODE);
+	return hashes;
+}
+
+SampleColumn *
+sample_builder_next_column(SampleBuilder *builder)
+{
+	int nrows = builder->reservoir.size;
+	uint32 nslots = pg_nextpower2_32(4 * nrows + 1);
+	SampleColumn *sample = palloc(sizeof(SampleColumn));
+	uint16 *codes = palloc(nrows * sizeof(uint16));
+	Dictionary dictionary = {
+	    .column = &builder->columns[builder->next_column],
+	    .ncodes = SAMPLE_FIRST_CODE,
+	    .values = palloc((nrows + SAMPLE_FIRST_CODE) * sizeof(Datum)),
+	    .slots = palloc0(nslots * sizeof(uint16)),
+	    .slot_mask = nslots - 1,
+	};
+
+	CHECK_FOR_INTERRUPTS();
+	if (builder->next_column++ == 0)
+		sketch_reservoir_shuffle(&builder->reservoir, builder->rows);
+	dictionary.values[SAMPLE_CODE_NULL] = dictionary.values[SAMPLE_CODE_TOO_WIDE] = (Datum) 0;
+	for (int row = 0; row < nrows; row++)
+	{
+		if (row + PREFETCH_ROWS < nrows)
+			__builtin_prefetch(builder->rows[row + PREFETCH_ROWS]);
+		codes[row] = take_value(&dictionary, &builder->rows[row]);
+	}
+	pfree(dictionary.slots);
+	*sample = (SampleColumn){.nrows = nrows,
+	                         .ncodes = dictionary.ncodes,
+	                         .codes = codes,
+	                         .values = dictionary.values,
+	                         .hashes = hash_dictionary(&dictionary)};
+	return sample;
+}
+
+SampleColumn **
+sample_builder_finish(SampleBuilder *builder)
+{
+	SampleColumn **columns = palloc0((builder->natts + 1) * sizeof(SampleColumn *));
+
+	for (int i = 0; i < builder->ncolumns; i++)
+		columns[builder->columns[i].attnum] = sample_builder_next_column(builder);
+	MemoryContextDelete(builder->row_context);
+	pfree(builder->rows);
+	pfree(builder->scratch);
+	return columns;
+}

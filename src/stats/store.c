@@ -1,0 +1,452 @@
+/*
+ * Reads and writes cbo.stored_stats below SQL, so that neither privileges nor the transaction's
+ * isolation level come into it.
+ *
+ * A piece is cut into rows that each fill a page. TOAST would be slower, and would put the values
+ * into a second table, which row security does not close to pg_read_all_data.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/heapam.h"
+#include "access/htup_details.h"
+#include "access/relscan.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_class.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "port/pg_crc32c.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "stats/store.h"
+
+/* Raise this with any change to what follows a PieceHeader, or to the hashes that sketches count.
+ */
+#define FORMAT_VERSION 1
+#define SERVER_MAJOR (PG_VERSION_NUM / 10000)
+
+/* Leaves room for the tuple's header and the other columns. */
+#define CHUNK_SIZE (MaxHeapTupleSize - 48)
+
+enum StoreColumn
+{
+	STORE_RELID = 1,
+	STORE_KIND,
+	STORE_ATTNUM,
+	STORE_CHUNK,
+	STORE_DATA,
+	STORE_COLUMNS = STORE_DATA
+};
+
+/* Begins a piece's first chunk. Its layout is the same in every format version. */
+typedef struct PieceHeader
+{
+	PieceLabel label;
+	uint16 format_version;
+	uint16 server_major;
+	uint32 body_size;
+	pg_crc32c body_crc;
+	pg_crc32c header_crc; /* of all the above */
+} PieceHeader;
+
+typedef struct Store
+{
+	Relation table;
+	Relation index;
+	LOCKMODE lock;
+} Store;
+
+typedef struct StoreScan
+{
+	Store store;
+	Snapshot snapshot;
+	SysScanDesc scan;
+	HeapTuple tuple; /* the current row; NULL at the end */
+} StoreScan;
+
+static bool store_looked_up = false;
+static Oid store_table = InvalidOid;
+static Oid store_index = InvalidOid;
+
+/* Where the extension is not created, anyone may have made a table of the same name. */
+static bool
+belongs_to_extension(Oid relid)
+{
+	Oid extension = getExtensionOfObject(RelationRelationId, relid);
+
+	return OidIsValid(extension) && extension == get_extension_oid("pg_cbo", true);
+}
+
+Oid
+stats_store_oid(void)
+{
+	if (store_looked_up)
+		return store_table;
+
+	Oid schema = get_namespace_oid("cbo", true);
+	Oid table = OidIsValid(schema) ? get_relname_relid("stored_stats", schema) : InvalidOid;
+	Oid index = OidIsValid(table) ? get_relname_relid("stored_stats_pkey", schema) : InvalidOid;
+
+	store_table = OidIsValid(index) && belongs_to_extension(table) ? table : InvalidOid;
+	store_index = index;
+	store_looked_up = true;
+	return store_table;
+}
+
+bool
+stats_store_invalidate(Oid relid)
+{
+	bool concerned = !OidIsValid(relid) || relid == store_table;
+
+	/* While there is no store, any new relation may be it. */
+	if (concerned || !OidIsValid(store_table))
+		store_looked_up = false;
+	return concerned;
+}
+
+/* Fails only for a reader, and only if the extension is gone. */
+static bool
+store_open(Store *store, LOCKMODE lock)
+{
+	Oid relid = stats_store_oid();
+
+	store->lock = lock;
+	store->table = OidIsValid(relid) ? try_table_open(relid, lock) : NULL;
+	if (store->table != NULL && stats_store_oid() == relid)
+	{
+		store->index = index_open(store_index, lock);
+		return true;
+	}
+	if (store->table != NULL)
+		table_close(store->table, lock);
+	if (lock != AccessShareLock)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+		                errmsg("table \"cbo.stored_stats\" does not exist"),
+		                errhint("Drop the extension pg_cbo and create it again.")));
+	return false;
+}
+
+static void
+store_close(Store *store)
+{
+	LOCKMODE release = store->lock == AccessShareLock ? AccessShareLock : NoLock;
+
+	index_close(store->index, release);
+	table_close(store->table, release);
+}
+
+static SysScanDesc
+begin_index_scan(Store *store, Snapshot snapshot, Oid relid, PieceKind kind, int attnum)
+{
+	ScanKeyData keys[3];
+	int nkeys = 0;
+
+	if (OidIsValid(relid))
+		ScanKeyInit(&keys[nkeys++], STORE_RELID, BTEqualStrategyNumber, F_OIDEQ,
+		            ObjectIdGetDatum(relid));
+	if (kind != PIECE_ANY)
+		ScanKeyInit(&keys[nkeys++], STORE_KIND, BTEqualStrategyNumber, F_INT2EQ,
+		            Int16GetDatum((int16) kind));
+	if (attnum != ANY_ATTRIBUTE)
+		ScanKeyInit(&keys[nkeys++], STORE_ATTNUM, BTEqualStrategyNumber, F_INT2EQ,
+		            Int16GetDatum((int16) attnum));
+	return systable_beginscan_ordered(store->table, store->index, snapshot, nkeys, keys);
+}
+
+/*
+ * A scan with an MVCC snapshot would take predicate locks under SERIALIZABLE, so the index returns
+ * every version and the snapshot is applied here.
+ */
+static void
+scan_advance(StoreScan *scan)
+{
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		scan->tuple = systable_getnext_ordered(scan->scan, ForwardScanDirection);
+	} while (scan->tuple != NULL &&
+	         !table_tuple_satisfies_snapshot(scan->store.table, scan->scan->slot, scan->snapshot));
+}
+
+static bool
+scan_begin(StoreScan *scan, LOCKMODE lock, Oid relid, PieceKind kind, int attnum)
+{
+	if (!store_open(&scan->store, lock))
+		return false;
+
+	/* For a table that is no catalog this is always a new snapshot, even in parallel mode. */
+	scan->snapshot = RegisterSnapshot(GetCatalogSnapshot(RelationGetRelid(scan->store.table)));
+	scan->scan = begin_index_scan(&scan->store, SnapshotAny, relid, kind, attnum);
+	scan_advance(scan);
+	return true;
+}
+
+static void
+scan_end(StoreScan *scan)
+{
+	systable_endscan_ordered(scan->scan);
+	UnregisterSnapshot(scan->snapshot);
+	store_close(&scan->store);
+}
+
+static Datum
+scan_column(const StoreScan *scan, enum StoreColumn column)
+{
+	bool isnull;
+	Datum value = heap_getattr(scan->tuple, column, RelationGetDescr(scan->store.table), &isnull);
+
+	if (isnull)
+		elog(ERROR, "unexpected null in cbo.stored_stats");
+	return value;
+}
+
+static pg_crc32c
+checksum(const void *bytes, Size size)
+{
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, bytes, size);
+	FIN_CRC32C(crc);
+	return crc;
+}
+
+/* Reads the header from a piece's first chunk, and allocates the piece. NULL if it is damaged. */
+static Piece *
+start_piece(const bytea *chunk, PieceHeader *header)
+{
+	if (VARSIZE_ANY_EXHDR(chunk) < sizeof(PieceHeader))
+		return NULL;
+	memcpy(header, VARDATA_ANY(chunk), sizeof(PieceHeader));
+	if (header->header_crc != checksum(header, offsetof(PieceHeader, header_crc)))
+		return NULL;
+
+	Piece *piece = palloc(offsetof(Piece, data) + header->body_size);
+
+	piece->label = header->label;
+	piece->size = 0;
+	return piece;
+}
+
+static void
+warn_of_damage(Oid relid)
+{
+	const char *name = get_rel_name(relid);
+
+	ereport(WARNING,
+	        (errcode(ERRCODE_DATA_CORRUPTED),
+	         errmsg("ignoring damaged statistics of table \"%s\"", name != NULL ? name : "?"),
+	         errhint("Run cbo.analyze() on the table.")));
+}
+
+/* Consumes all the chunks of the piece at which the scan stands. */
+static Piece *
+read_piece(StoreScan *scan, Oid relid, PieceKind kind)
+{
+	int16 attnum = DatumGetInt16(scan_column(scan, STORE_ATTNUM));
+	PieceHeader header = {0};
+	Piece *piece = start_piece(DatumGetByteaPP(scan_column(scan, STORE_DATA)), &header);
+	bool intact = piece != NULL && header.label.relid == relid &&
+	              header.label.kind == (int16) kind && header.label.attnum == attnum;
+	Size skip = sizeof(PieceHeader);
+
+	for (; scan->tuple != NULL && DatumGetInt16(scan_column(scan, STORE_ATTNUM)) == attnum;
+	     scan_advance(scan), skip = 0)
+	{
+		const bytea *chunk = DatumGetByteaPP(scan_column(scan, STORE_DATA));
+		Size size = VARSIZE_ANY_EXHDR(chunk) - skip;
+
+		intact = intact && size <= header.body_size - piece->size;
+		if (!intact)
+			continue;
+		memcpy(piece->data + piece->size, VARDATA_ANY(chunk) + skip, size);
+		piece->size += size;
+	}
+	if (!intact || piece->size != header.body_size ||
+	    header.body_crc != checksum(piece->data, piece->size))
+		warn_of_damage(relid);
+	else if (header.format_version == FORMAT_VERSION && header.server_major == SERVER_MAJOR)
+		return piece;
+	if (piece != NULL)
+		pfree(piece);
+	return NULL;
+}
+
+List *
+stats_store_read(Oid relid, PieceKind kind, int attnum)
+{
+	StoreScan scan;
+	List *pieces = NIL;
+
+	Assert(kind != PIECE_ANY);
+	if (!OidIsValid(relid) || !scan_begin(&scan, AccessShareLock, relid, kind, attnum))
+		return NIL;
+	while (scan.tuple != NULL)
+	{
+		Piece *piece = read_piece(&scan, relid, kind);
+
+		if (piece != NULL)
+			pieces = lappend(pieces, piece);
+	}
+	scan_end(&scan);
+	return pieces;
+}
+
+Piece *
+stats_store_fetch(const PieceLabel *label)
+{
+	List *pieces = stats_store_read(label->relid, label->kind, label->attnum);
+	Piece *piece = pieces != NIL ? linitial(pieces) : NULL;
+
+	list_free(pieces);
+	if (piece == NULL || memcmp(&piece->label, label, sizeof(PieceLabel)) == 0)
+		return piece;
+	pfree(piece);
+	return NULL;
+}
+
+/* Every writer changes a summary, so those are the only rows to look at. */
+static TransactionId
+find_writer(Oid relid)
+{
+	TransactionId writer = InvalidTransactionId;
+	SnapshotData dirty;
+	Store store;
+
+	InitDirtySnapshot(dirty);
+	store_open(&store, RowExclusiveLock);
+
+	SysScanDesc scan = begin_index_scan(&store, &dirty, relid, PIECE_SUMMARY, ANY_ATTRIBUTE);
+
+	while (!TransactionIdIsValid(writer) && systable_getnext_ordered(scan, ForwardScanDirection))
+		writer = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+	systable_endscan_ordered(scan);
+	store_close(&store);
+	return writer;
+}
+
+void
+stats_store_wait(Oid relid)
+{
+	TransactionId writer;
+
+	while (TransactionIdIsValid(writer = find_writer(relid)))
+		XactLockTableWait(writer, NULL, NULL, XLTW_None);
+}
+
+static void
+insert_chunk(Store *store, struct IndexInfo *index_info, const PieceLabel *label, int32 number,
+             const bytea *chunk)
+{
+	Datum values[STORE_COLUMNS] = {ObjectIdGetDatum(label->relid), Int16GetDatum(label->kind),
+	                               Int16GetDatum(label->attnum), Int32GetDatum(number),
+	                               PointerGetDatum(chunk)};
+	bool nulls[STORE_COLUMNS] = {false};
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(store->table), values, nulls);
+
+	/* Logical decoding would hand the values on, under OIDs that mean nothing elsewhere. */
+	heap_insert(store->table, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
+	index_insert(store->index, values, nulls, &tuple->t_self, store->table, UNIQUE_CHECK_YES, false,
+	             index_info);
+	heap_freetuple(tuple);
+}
+
+void
+stats_store_write(const PieceLabel *label, const StringInfoData *body)
+{
+	PieceHeader header = {.label = *label,
+	                      .format_version = FORMAT_VERSION,
+	                      .server_major = SERVER_MAJOR,
+	                      .body_size = body->len,
+	                      .body_crc = checksum(body->data, body->len)};
+	bytea *chunk = palloc(VARHDRSZ + CHUNK_SIZE);
+	Size filled = sizeof(header);
+	Size written = 0;
+	Store store;
+
+	header.header_crc = checksum(&header, offsetof(PieceHeader, header_crc));
+	memcpy(VARDATA(chunk), &header, sizeof(header));
+	store_open(&store, RowExclusiveLock);
+
+	struct IndexInfo *index_info = BuildIndexInfo(store.index);
+
+	for (int32 number = 0; number == 0 || written < header.body_size; number++, filled = 0)
+	{
+		Size size = Min(CHUNK_SIZE - filled, header.body_size - written);
+
+		CHECK_FOR_INTERRUPTS();
+		memcpy(VARDATA(chunk) + filled, body->data + written, size);
+		SET_VARSIZE(chunk, VARHDRSZ + filled + size);
+		insert_chunk(&store, index_info, label, number, chunk);
+		written += size;
+	}
+	store_close(&store);
+	pfree(chunk);
+}
+
+void
+stats_store_delete(Oid relid, PieceKind kind, int attnum)
+{
+	StoreScan scan;
+	TM_FailureData failure;
+
+	Assert(OidIsValid(relid));
+	if (!scan_begin(&scan, RowExclusiveLock, relid, kind, attnum))
+		return;
+
+	/* Only sweeps can meet at a row, and then either one's deletion will do. */
+	for (; scan.tuple != NULL; scan_advance(&scan))
+		(void) table_tuple_delete(scan.store.table, &scan.tuple->t_self, GetCurrentCommandId(true),
+		                          scan.snapshot, InvalidSnapshot, false, &failure, false);
+	scan_end(&scan);
+}
+
+void
+stats_store_sweep(void)
+{
+	StoreScan scan;
+	List *relids = NIL;
+	ListCell *cell;
+
+	if (!scan_begin(&scan, AccessShareLock, InvalidOid, PIECE_SUMMARY, WHOLE_TABLE))
+		return;
+	for (; scan.tuple != NULL; scan_advance(&scan))
+		relids = lappend_oid(relids, DatumGetObjectId(scan_column(&scan, STORE_RELID)));
+	scan_end(&scan);
+
+	/* A table that was committed together with its statistics must not look absent. */
+	AcceptInvalidationMessages();
+	InvalidateCatalogSnapshot();
+	foreach (cell, relids)
+		if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(lfirst_oid(cell))))
+			stats_store_delete(lfirst_oid(cell), PIECE_ANY, ANY_ATTRIBUTE);
+	list_free(relids);
+	CommandCounterIncrement();
+}
+
+void
+stats_store_publish(Oid relid)
+{
+	ListCell *cell;
+
+	/* The command counter advances, and delivers invalidations, only if the command wrote. */
+	(void) GetCurrentCommandId(true);
+	CacheInvalidateRelcacheByRelid(relid);
+	if (get_rel_relispartition(relid))
+		foreach (cell, get_partition_ancestors(relid))
+			CacheInvalidateRelcacheByRelid(lfirst_oid(cell));
+	CommandCounterIncrement();
+}

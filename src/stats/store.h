@@ -1,0 +1,72 @@
+/*
+ * The table cbo.stored_stats, which holds statistics as separately loadable pieces.
+ *
+ * Whoever writes a table's pieces holds SHARE UPDATE EXCLUSIVE on that table, and has called
+ * stats_store_wait(). Readers take no such lock, and see what was last committed.
+ */
+#ifndef CBO_STATS_STORE_H
+#define CBO_STATS_STORE_H
+
+#include "access/attnum.h"
+#include "datatype/timestamp.h"
+#include "lib/stringinfo.h"
+#include "nodes/pg_list.h"
+
+/* These numbers are stored. */
+typedef enum PieceKind
+{
+	PIECE_ANY = 0,
+	PIECE_SUMMARY = 1, /* of a column, or of the table */
+	PIECE_DISTRIBUTION = 2,
+	PIECE_HLL = 3,
+	PIECE_SAMPLE = 4
+} PieceKind;
+
+#define WHOLE_TABLE 0 /* the attribute number of a table's own summary */
+#define ANY_ATTRIBUTE (-1)
+
+/* What a piece describes. Has no padding, and is compared as bytes. */
+typedef struct PieceLabel
+{
+	TimestampTz gathered_at; /* tells one gather's pieces from another's */
+	Oid relid;
+	Oid row_type; /* tells the table from an earlier one with the same OID */
+	Oid type;
+	int32 typmod;
+	Oid collation;
+	int16 attnum;
+	int16 kind;
+} PieceLabel;
+
+typedef struct Piece
+{
+	PieceLabel label;
+	Size size;
+	char data[FLEXIBLE_ARRAY_MEMBER];
+} Piece;
+
+/* The OID of cbo.stored_stats, or InvalidOid where the extension is not created. */
+extern Oid stats_store_oid(void);
+
+/* Tells the store of a relcache invalidation. Returns whether it may have concerned the store. */
+extern bool stats_store_invalidate(Oid relid);
+
+/* A list of Piece. Leaves out those of other versions and, with a warning, the damaged. */
+extern List *stats_store_read(Oid relid, PieceKind kind, int attnum);
+
+/* The piece that has exactly this label, or NULL. */
+extern Piece *stats_store_fetch(const PieceLabel *label);
+
+/* Waits for any transaction that changed the table's pieces and then gave up the table's lock. */
+extern void stats_store_wait(Oid relid);
+
+extern void stats_store_write(const PieceLabel *label, const StringInfoData *body);
+extern void stats_store_delete(Oid relid, PieceKind kind, int attnum);
+
+/* Deletes the pieces of tables that no longer exist. */
+extern void stats_store_sweep(void);
+
+/* Makes this transaction's changes visible: to itself at once, to others when it commits. */
+extern void stats_store_publish(Oid relid);
+
+#endif
