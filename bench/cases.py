@@ -76,7 +76,7 @@ def _run_case(case: Case, sessions: tuple[Session, Session], limit_ms: float) ->
     # A timeout aborts the transaction that holds the later writes.
     if is_regression(stock.timing, cbo.timing) and not cbo.timing.timed_out:
         interleave(trials, RECHECK)
-    outcome = Outcome(Query("cases", case.name, case.query), stock.timing, cbo.timing)
+    outcome = Outcome(Query("cases", case.name, case.query), stock.timing, cbo.timing, limit_ms)
     if error := stock.timing.error or cbo.timing.error:
         outcome.verdict = Verdict("wrong", error)
     elif stock.rows is not None and cbo.rows is not None:

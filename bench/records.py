@@ -24,7 +24,7 @@ class Records:
         times = root / "times" / f"{data_set.name}-{database_id}" / configuration
         self._rows = Store(root / "rows" / f"{data_set.folder.name}-{data_id}")
         self._stock = Store(times / "stock")
-        self._cbo = Store(times / f"checkout-{digest(str(system.ROOT))}")
+        self._cbo = Store(times / f"previous-{digest(str(system.ROOT))}")
 
     @staticmethod
     def _key(query: Query) -> str:
@@ -65,9 +65,14 @@ class Records:
         record = self._cbo.get(self._key(query))
         if record is None:
             return None
-        stock, cbo, verdict = record
-        return Outcome(query, Timing(**stock), Timing(**cbo), Verdict(**verdict))
+        stock, cbo, limit_ms, verdict = record
+        return Outcome(query, Timing(**stock), Timing(**cbo), limit_ms, Verdict(**verdict))
 
     def put_previous(self, outcome: Outcome) -> None:
-        record = [asdict(outcome.stock), asdict(outcome.cbo), asdict(outcome.verdict)]
+        record = [
+            asdict(outcome.stock),
+            asdict(outcome.cbo),
+            outcome.limit_ms,
+            asdict(outcome.verdict),
+        ]
         self._cbo.put(self._key(outcome.query), record)

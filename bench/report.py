@@ -20,10 +20,9 @@ class Outcome:
     query: Query
     stock: Timing
     cbo: Timing
+    limit_ms: float = math.inf
     verdict: Verdict = field(default_factory=lambda: Verdict("unchecked"))
-    # pg_cbo was stopped before the limit, so its time is a lower bound.
-    cut_off: bool = False
-    # The plan is the previous run's, and so are the time and the verdict.
+    # The plan is the previous run's, and so are the times and the verdict.
     carried_over: bool = False
     before: Timing | None = None
     baselines: dict[str, Timing] = field(default_factory=dict)
@@ -31,6 +30,11 @@ class Outcome:
     @property
     def is_timed(self) -> bool:
         return not self.stock.error and not self.cbo.error
+
+    @property
+    def is_cut_off(self) -> bool:
+        """pg_cbo was stopped before the limit, so its time is a lower bound."""
+        return self.cbo.timed_out and self.cbo.ms < self.limit_ms
 
     @property
     def is_regression(self) -> bool:
@@ -46,7 +50,7 @@ class Outcome:
             "WRONG": status == "wrong",
             "REGRESSION": self.is_regression,
             "stock-limit": self.stock.timed_out,
-            "cut-off" if self.cut_off else "cbo-limit": self.cbo.timed_out,
+            "cut-off" if self.is_cut_off else "cbo-limit": self.cbo.timed_out,
             "same-plan": bool(self.cbo.plan) and self.cbo.plan == self.stock.plan,
             "ties": status == "ties",
             "unchecked": status == "unchecked",

@@ -91,11 +91,15 @@ class SuiteRunner:
 
     def _compare(self, query: Query, stock: Trial, cbo: Trial) -> Outcome:
         cbo.explain()
-        outcome = Outcome(query, stock.timing, cbo.timing)
+        previous = self._records.previous(query) if self._options.changed_only else None
+        if previous and self._still_holds(previous, cbo.timing):
+            # Both times are kept, because they were judged as a pair.
+            previous.cbo.planning_ms = cbo.timing.planning_ms
+            return replace(previous, carried_over=True)
+        outcome = Outcome(query, stock.timing, cbo.timing, self._limit_ms)
+        outcome.before = previous.cbo if previous else None
         if self._options.quick:
             outcome.stock = self._recorded_stock(query, stock)
-            if self._options.changed_only and self._carry_over(outcome):
-                return outcome
             cutoff_ms = max(outcome.stock.ms * CUTOFF_FACTOR, MIN_CUTOFF_MS)
             cbo.limit_ms = min(self._limit_ms, cutoff_ms)
         if self._options.quick and outcome.stock.ms >= RETIME_STOCK_UNDER_MS:
@@ -106,7 +110,6 @@ class SuiteRunner:
             self._time_both(outcome, stock, cbo, measure.RECHECK)
         if stock.timing.plan:
             self._records.put_stock(query, stock)
-        outcome.cut_off = cbo.timing.timed_out and cbo.limit_ms < self._limit_ms
         outcome.verdict = self._verdict(query, stock, cbo)
         self._records.put_previous(outcome)
         return outcome
@@ -118,24 +121,9 @@ class SuiteRunner:
         interleave([stock, cbo], effort)
         outcome.stock = stock.timing
 
-    def _carry_over(self, outcome: Outcome) -> bool:
-        """Reuses the previous result if the plan is the same, and else notes it for contrast."""
-        previous = self._records.previous(outcome.query)
-        if previous is None:
-            return False
-        timing, verdict = previous.cbo, previous.verdict
-        if timing.plan != outcome.cbo.plan or outcome.cbo.error or verdict.status == "wrong":
-            outcome.before = timing
-            return False
-        outcome.cbo = replace(timing, planning_ms=outcome.cbo.planning_ms)
-        if timing.ms >= self._limit_ms:
-            outcome.cbo = replace(outcome.cbo, ms=self._limit_ms, timed_out=True)
-        outcome.cut_off = timing.timed_out and timing.ms < self._limit_ms
-        if outcome.stock.ms < RETIME_STOCK_UNDER_MS:
-            outcome.stock = previous.stock
-        outcome.verdict = verdict
-        outcome.carried_over = True
-        return True
+    def _still_holds(self, previous: Outcome, cbo: Timing) -> bool:
+        same_conditions = previous.cbo.plan == cbo.plan and previous.limit_ms == self._limit_ms
+        return same_conditions and not previous.is_failure and not cbo.error
 
     def _expected_rows(self, query: Query) -> tuple[list[Row], str] | None:
         """The right rows, and whose they are."""
