@@ -41,7 +41,8 @@ static int
 anchor_of(const Search *search, RelSet set)
 {
 	const GraphRel *rels = search->graph->rels;
-	int anchor = -1;
+	int anchor = 0;
+	bool is_first = true;
 	bool anchor_waits = false;
 
 	relset_foreach (rel, set)
@@ -49,12 +50,13 @@ anchor_of(const Search *search, RelSet set)
 		bool waits = relset_overlaps(rels[rel].lateral, set) ||
 		             (search->preserved != NULL && relset_overlaps(search->preserved[rel], set));
 
-		if (anchor < 0 || waits < anchor_waits ||
+		if (is_first || waits < anchor_waits ||
 		    (waits == anchor_waits && rels[rel].rows < rels[anchor].rows))
 		{
 			anchor = rel;
 			anchor_waits = waits;
 		}
+		is_first = false;
 	}
 	return anchor;
 }
@@ -111,9 +113,10 @@ connect_constraint(Search *search, const Constraint *constraint)
 {
 	connect_set(search, constraint->min_right);
 	connect_set(search, constraint->min_left);
-	if (!relset_overlaps(adjacent_to(search, constraint->min_right), constraint->min_left))
-		link_rels(search, anchor_of(search, constraint->min_left),
-		          anchor_of(search, constraint->min_right));
+	if (relset_overlaps(adjacent_to(search, constraint->min_right), constraint->min_left))
+		return;
+	link_rels(search, anchor_of(search, constraint->min_left),
+	          anchor_of(search, constraint->min_right));
 }
 
 void

@@ -186,8 +186,9 @@ grow_set(Enumeration *walk, InputSet set, InputSet fringe, InputSet excluded)
 static bool
 enumerate(Enumeration *walk)
 {
-	for (int input = walk->ninputs - 1; input >= 0 && !walk->done; input--)
+	for (int input = walk->ninputs; !walk->done && input > 0;)
 	{
+		input--;
 		visit_set(walk, only(input));
 		grow_set(walk, only(input), walk->adjacent[input] & ~up_to(input), up_to(input));
 	}

@@ -15,8 +15,10 @@ typedef struct RelSet
 
 #define RELSET_EMPTY ((RelSet){{0}})
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): "rel" is declared here. */
 #define relset_foreach(rel, set)                                                                   \
 	for (int rel = relset_next(set, -1); (rel) >= 0; (rel) = relset_next(set, rel))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void
 relset_add(RelSet *set, int rel)

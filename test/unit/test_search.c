@@ -100,6 +100,62 @@ test_exact_matches_brute_force(void)
 		check_exact(SHAPE_OPERATORS, 3 + seed % 5, seed);
 }
 
+static bool
+reference_allows(const JoinGraph *graph, const JoinTree *left, const JoinTree *right,
+                 JoinPair *pair)
+{
+	*pair = (JoinPair){.kind = JOIN_KIND_INNER, .left = left, .right = right};
+	return reference_constraints(graph, pair) && reference_lateral(graph, pair);
+}
+
+/* Returns the join's entry, or NULL if it is illegal. */
+static MemoEntry *
+check_legality(Search *search, const MemoEntry *a, const MemoEntry *b)
+{
+	JoinPair expected;
+	MemoEntry *join = memo_join(search, a, b, INFINITY);
+	JoinPair pair;
+
+	if (!memo_pair(search, a, b, &pair))
+	{
+		CHECK_CASE(join == NULL && !reference_allows(search->graph, &a->tree, &b->tree, &expected));
+		return NULL;
+	}
+	CHECK_CASE(reference_allows(search->graph, pair.left, pair.right, &expected));
+	CHECK_CASE(pair.kind == expected.kind && pair.can_deduplicate == expected.can_deduplicate &&
+	           pair.must_deduplicate == expected.must_deduplicate);
+	return join;
+}
+
+/* Every pair of sets that can be built, also those that no complete tree uses. */
+static void
+test_legality_of_every_pair(void)
+{
+	enum
+	{
+		NRELS = 6
+	};
+
+	for (int seed = 0; seed < 1000; seed++)
+	{
+		SearchRequest request = make_request(start_case(SHAPE_OPERATORS, NRELS, seed), 0);
+		MemoEntry *entries[1 << NRELS] = {0};
+		Search search;
+
+		memo_init(&search, &request);
+		legality_init(&search);
+		memo_set_limit(&search, DEFAULT_MAX_STEPS);
+		for (int rel = 0; rel < NRELS; rel++)
+			entries[1 << rel] = &search.scans[rel];
+		for (int set = 1; set < 1 << NRELS; set++)
+			for (int part = (set - 1) & set; part != 0; part = (part - 1) & set)
+				if (entries[part] != NULL && entries[set - part] != NULL &&
+				    check_legality(&search, entries[part], entries[set - part]) != NULL)
+					entries[set] = memo_find(&search, (RelSet){{set}});
+		CHECK_CASE(search.best != NULL);
+	}
+}
+
 /* A tree of operators is itself a legal tree, so no strategy may come back without one. */
 static void
 test_constraints_never_defeat_it(void)
@@ -259,6 +315,7 @@ test_widest_joins(void)
 int
 main(void)
 {
+	test_legality_of_every_pair();
 	test_exact_matches_brute_force();
 	test_constraints_never_defeat_it();
 	test_no_legal_tree();
