@@ -39,7 +39,7 @@ class Judgement:
     verdict: Verdict
     detail: str = ""
     planned: bool = False
-    stood_aside: list[str] = field(default_factory=list)
+    stood_aside: set[str] = field(default_factory=set)
     crashed: bool = False
 
 
@@ -132,7 +132,10 @@ def judge(connection: Connection, case: Case, skip_empty: bool = False) -> Judge
         return Judgement(Verdict.FAILED, f"the server crashed {stage}: {error}", crashed=True)
     judgement = _compare(case.query, stock, ours, plan)
     if not plan.error:
-        _read_report(json.loads(plan.rows[0][0] or ""), judgement)
+        report = json.loads("".join(row[0] or "" for row in plan.rows))[0]["CBO"]
+        judgement.planned = bool(report["Searches"])
+        reasons = [report.get("Reason"), *(join["Reason"] for join in report["Stood Aside"])]
+        judgement.stood_aside = set(filter(None, reasons))
     return judgement
 
 
@@ -153,7 +156,3 @@ def _compare(query: Query, stock: _Outcome, ours: _Outcome, plan: _Outcome) -> J
     if difference := describe_difference(stock.rows, ours.rows, query.is_ordered):
         return Judgement(Verdict.FAILED, difference)
     return Judgement(Verdict.SAME_ROWS if stock.rows else Verdict.BOTH_EMPTY)
-
-
-def _read_report(explained: object, judgement: Judgement) -> None:
-    pass

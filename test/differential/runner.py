@@ -100,7 +100,7 @@ class _Run:
         detail = "" if judgement.verdict is Verdict.FAILED else judgement.detail
         self.details[judgement.verdict][re.sub(r'"[^"]*"', '"..."', detail)] += 1
         self.planned += judgement.planned
-        self.stood_aside.update(set(judgement.stood_aside))
+        self.stood_aside.update(judgement.stood_aside)
 
     def _save_failure(self, number: int, schema: Schema, case: Case, judgement: Judgement) -> None:
         version = self.cluster.installation.version
