@@ -49,6 +49,7 @@ object_dirs := $(sort $(dir $(OBJS)))
 $(shell mkdir -p $(object_dirs))
 
 -include $(OBJS:.o=.d)
+$(OBJS:.o=.bc): %.bc: %.o
 
 endif
 
