@@ -120,7 +120,9 @@ class Cluster:
         while self._server and self._server.poll() is None and time.monotonic() < deadline:
             try:
                 self.connect().close()
-            except libpq.ConnectionLost:
+            except libpq.ConnectionLost as error:
+                if "FATAL" in str(error) and "the database system is" not in str(error):
+                    raise  # The server is up, and waiting will not change its answer.
                 time.sleep(_POLL_SECONDS)
             else:
                 return

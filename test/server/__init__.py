@@ -1,0 +1,1 @@
+"""Tests that drive a server from Python."""
