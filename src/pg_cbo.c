@@ -4,6 +4,7 @@
 #include "fmgr.h"
 
 #include "explain/option.h"
+#include "planner/hooks.h"
 #include "settings.h"
 #include "stats/stats.h"
 #include "status.h"
@@ -18,5 +19,6 @@ _PG_init(void)
 	settings_define();
 	stats_init();
 	cbo_status_init();
+	planner_hooks_install();
 	explain_option_init(); /* after the planner's hooks */
 }

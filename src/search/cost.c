@@ -36,9 +36,6 @@
  */
 #define LOOP_SURPRISE_ROWS 3.0
 
-/* Outweighs any real cost, and leaves enough precision to rank the plans that must pay it. */
-#define AVOIDED_METHOD 1e17
-
 /* A probed join has its order chosen by trying every pair, so it must be small. */
 #define MAX_PROBED_JOIN_RELS 4
 

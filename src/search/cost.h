@@ -4,6 +4,9 @@
 
 #include "search/graph.h"
 
+/* The price of what the user switched off. It leaves enough precision to rank plans that pay it. */
+#define AVOIDED_METHOD 1e17
+
 typedef enum JoinMethod
 {
 	METHOD_SCAN,

@@ -1,0 +1,373 @@
+/*
+ * Estimates the rows of any set of a join problem's relations, one step at a time. Each step has a
+ * forecast by formula, which the samples correct.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+
+#include "estimate/condition_rows.h"
+#include "estimate/join_rows.h"
+#include "estimate/key_stats.h"
+#include "estimate/other_models.h"
+#include "estimate/sample_join.h"
+#include "settings.h"
+
+/* Of the budget, this share goes to the filters and the rest to the joins. */
+#define FILTER_SHARE 0.5
+
+/* Fewer particles than this are mostly noise. */
+#define FEWEST_PARTICLES 64
+
+/* Beyond this many relations the steps of one set, each kept for reuse, would cost too much. */
+#define MAX_SAMPLED_RELS 64
+
+/* Nanoseconds for the formula of one step, and for one step on samples apart from its particles. */
+#define FORMULA_STEP_COST 50.0
+#define SAMPLE_STEP_COST 600.0
+
+/* Estimates stay within these, so that products of hundreds of them stay finite. */
+#define FEWEST_ROWS 1e-3
+#define MOST_ROWS 1e100
+
+typedef struct Fetches
+{
+	int rel;
+	KeyMask keys;
+	double rows;
+} Fetches;
+
+typedef struct SetEstimate
+{
+	double rows;
+	bool is_sampled;
+	RelSet set;
+
+	/* Particles are drawn only when a further step needs them. */
+	struct SetEstimate *before;
+	JoinStep step;
+	bool has_particles;
+	Particles *particles;
+	List *fetches;
+} SetEstimate;
+
+typedef struct MemoEntry
+{
+	RelSet set;
+	SetEstimate *estimate;
+	char status;
+} MemoEntry;
+
+#define SH_PREFIX set_memo
+#define SH_ELEMENT_TYPE MemoEntry
+#define SH_KEY_TYPE RelSet
+#define SH_KEY set
+#define SH_HASH_KEY(table, key) relset_hash(key)
+#define SH_EQUAL(table, a, b) relset_equal(a, b)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+struct JoinEstimator
+{
+	JoinProblem *problem;
+	StepOrder *order;
+	OtherModel *other_model; /* NULL under the sketch estimator */
+	SampleJoiner *joiner;    /* NULL without samples */
+	int nparticles;
+	set_memo_hash *memo;
+};
+
+static SetEstimate *estimate_set(JoinEstimator *estimator, RelSet set);
+
+static bool
+has_filters(const ProblemRel *rel)
+{
+	return rel->info->baserestrictinfo != NIL || rel->scan->leaves != NIL ||
+	       strcmp(rel->scan->source, "statistics") != 0;
+}
+
+/* Returns whether any relation has a sample. */
+static bool
+estimate_scans(JoinProblem *problem, double budget)
+{
+	int nrels = problem->graph.nrels;
+	int nsharing = 0;
+	bool has_samples = false;
+
+	for (int i = 0; i < nrels; i++)
+		nsharing += !problem->rels[i].scan->is_final && has_filters(&problem->rels[i]);
+	for (int i = 0; i < nrels; i++)
+	{
+		ProblemRel *rel = &problem->rels[i];
+
+		CHECK_FOR_INTERRUPTS();
+		if (!rel->scan->is_final)
+			rel->scan = estimate_scan(problem->root, rel->info,
+			                          nrels <= MAX_SAMPLED_RELS ? rel->columns : NULL,
+			                          budget / Max(nsharing, 1));
+		has_samples |= rel->scan->sample != NULL;
+	}
+	keys_learn_from_samples(problem);
+	return has_samples;
+}
+
+/*
+ * Particles die in a relation that keeps few of the key's values, so it should come first. So
+ * should a skewed one: its rows lead to the hot keys, which rows of the other side would miss.
+ */
+static double
+priority_of(const JoinEstimator *estimator, const ProblemRel *rel)
+{
+	const RelSample *sample = rel->scan->sample;
+	double coverage = 1;
+	double skew = 1;
+
+	for (int slot = 0; slot < rel->nkeys; slot++)
+	{
+		const JoinKey *key = rel->keys[slot];
+		double domain = 0;
+
+		for (int i = 0; i < key->equals->nkeys; i++)
+			domain = Max(domain, key->equals->keys[i]->ndv);
+		if (key->ndv > 0)
+			coverage = Min(coverage, key->ndv / domain);
+		skew = Max(skew, key->skew);
+	}
+
+	double survival = problem_rel_pass_rate(rel) * coverage;
+
+	if (sample == NULL || sample->npassing == 0)
+		return 1 + survival;
+	if (sample->rate >= 1 && sample->npassing <= estimator->nparticles && survival < 0.5)
+		return survival - 1;
+	return survival / skew;
+}
+
+JoinEstimator *
+join_estimator_create(JoinProblem *problem, double budget, double expected_sets)
+{
+	JoinEstimator *estimator = palloc0(sizeof(JoinEstimator));
+	int nrels = problem->graph.nrels;
+	double *priorities = palloc0(sizeof(double) * nrels);
+
+	estimator->problem = problem;
+	if (cbo_estimator != ESTIMATOR_SKETCH)
+		estimator->other_model = other_model_create(problem);
+	else if (budget > 0 && estimate_scans(problem, budget * FILTER_SHARE) && nrels <= MAX_SAMPLED_RELS)
+	{
+		double affordable = budget * (1 - FILTER_SHARE) / expected_sets / PARTICLE_COST;
+
+		estimator->nparticles = (int) Min(Max(affordable, FEWEST_PARTICLES), MAX_PARTICLES);
+		estimator->joiner = sample_joiner_create(problem, estimator->nparticles);
+		estimator->memo = set_memo_create(CurrentMemoryContext, 64, NULL);
+		for (int i = 0; i < nrels; i++)
+			priorities[i] = priority_of(estimator, &problem->rels[i]);
+		sample_conditions(problem, estimator->joiner);
+	}
+	estimator->order = step_order_create(&problem->graph, priorities);
+	return estimator;
+}
+
+double
+join_estimator_set_cost(const JoinEstimator *estimator)
+{
+	double formulas = FORMULA_STEP_COST * estimator->problem->graph.nrels / 2;
+
+	if (estimator->joiner == NULL)
+		return formulas;
+	return formulas + SAMPLE_STEP_COST + estimator->nparticles * PARTICLE_COST;
+}
+
+static double
+bounded(double rows)
+{
+	return rows > FEWEST_ROWS ? Min(rows, MOST_ROWS) : FEWEST_ROWS;
+}
+
+static double
+unrounded_rows(JoinEstimator *estimator, RelSet set);
+
+static double
+added_rows(JoinEstimator *estimator, const JoinStep *step)
+{
+	if (step->rel >= 0)
+		return bounded(estimator->problem->rels[step->rel].scan->rows);
+	check_stack_depth();
+	return unrounded_rows(estimator, step->added);
+}
+
+static double
+rows_after_step(const JoinStep *step, const Forecast *forecast, double rows, double added)
+{
+	double result = rows * forecast_growth(forecast, step->kind);
+
+	/* The right side's rows that no left row matched. */
+	if (step->kind == JOIN_KIND_FULL)
+		result += Max(added - rows * forecast->fanout, 0) * forecast->result_selectivity;
+	return bounded(result);
+}
+
+static double
+rows_by_formula(JoinEstimator *estimator, RelSet set)
+{
+	JoinStep *steps = palloc(sizeof(JoinStep) * estimator->problem->graph.nrels);
+	int nsteps = steps_for_set(estimator->order, set, steps);
+	RelSet joined = steps[0].added;
+	double rows = added_rows(estimator, &steps[0]);
+
+	for (int i = 1; i < nsteps; i++)
+	{
+		double added = added_rows(estimator, &steps[i]);
+		Forecast forecast = forecast_step(estimator->problem, joined, &steps[i], added);
+
+		if (estimator->other_model != NULL)
+			rows = bounded(other_model_rows(estimator->other_model, joined, rows, &steps[i], added, &forecast));
+		else
+			rows = rows_after_step(&steps[i], &forecast, rows, added);
+		joined = relset_union(joined, steps[i].added);
+	}
+	pfree(steps);
+	return rows;
+}
+
+static Particles *particles_of(JoinEstimator *estimator, SetEstimate *estimate);
+
+static void
+take_step(JoinEstimator *estimator, SetEstimate *estimate, bool with_particles)
+{
+	const JoinStep *step = &estimate->step;
+	SetEstimate *before = estimate->before;
+	const RelSample *sample = step->rel >= 0 ? estimator->problem->rels[step->rel].scan->sample : NULL;
+	double added = added_rows(estimator, step);
+
+	if (before == NULL)
+	{
+		estimate->rows = added;
+		estimate->particles = particles_of_sample(sample, step->rel);
+		estimate->has_particles = true;
+		return;
+	}
+
+	Forecast forecast = forecast_step(estimator->problem, before->set, step, added);
+	Particles *particles = particles_of(estimator, before);
+
+	estimate->is_sampled = before->is_sampled;
+	estimate->has_particles = true;
+	if (sample == NULL || sample->nrows == 0 || step->kind == JOIN_KIND_FULL)
+		estimate->particles = particles;
+	else if (particles == NULL)
+		estimate->particles = step->kind == JOIN_KIND_INNER ? particles_of_sample(sample, step->rel) : NULL;
+	else
+	{
+		estimate->is_sampled |= sample_join(estimator->joiner, particles, before->set, before->rows, step,
+		                                    &forecast, with_particles ? &estimate->particles : NULL);
+		estimate->has_particles = with_particles;
+	}
+	estimate->rows = rows_after_step(step, &forecast, before->rows, added);
+}
+
+static Particles *
+particles_of(JoinEstimator *estimator, SetEstimate *estimate)
+{
+	if (!estimate->has_particles)
+		take_step(estimator, estimate, true);
+	return estimate->particles;
+}
+
+static SetEstimate *
+recall(JoinEstimator *estimator, RelSet set)
+{
+	MemoEntry *entry = set_memo_lookup(estimator->memo, set);
+
+	return entry != NULL ? entry->estimate : NULL;
+}
+
+/* Goes on from the longest run of the set's first steps that is known already. */
+static SetEstimate *
+estimate_set(JoinEstimator *estimator, RelSet set)
+{
+	SetEstimate *estimate = recall(estimator, set);
+
+	if (estimate != NULL)
+		return estimate;
+	CHECK_FOR_INTERRUPTS();
+
+	JoinStep *steps = palloc(sizeof(JoinStep) * estimator->problem->graph.nrels);
+	int nsteps = steps_for_set(estimator->order, set, steps);
+	int next = nsteps;
+
+	while (next > 0 && estimate == NULL)
+	{
+		set = relset_minus(set, steps[--next].added);
+		estimate = recall(estimator, set);
+	}
+	for (; next < nsteps; next++)
+	{
+		SetEstimate *after = palloc0(sizeof(SetEstimate));
+		bool found;
+
+		set = relset_union(set, steps[next].added);
+		after->set = set;
+		after->before = estimate;
+		after->step = steps[next];
+		take_step(estimator, after, next + 1 < nsteps);
+		set_memo_insert(estimator->memo, set, &found)->estimate = after;
+		estimate = after;
+	}
+	pfree(steps);
+	return estimate;
+}
+
+static double
+unrounded_rows(JoinEstimator *estimator, RelSet set)
+{
+	return estimator->joiner != NULL ? estimate_set(estimator, set)->rows : rows_by_formula(estimator, set);
+}
+
+double
+estimate_join_rows(JoinEstimator *estimator, RelSet set)
+{
+	double rows = unrounded_rows(estimator, set);
+
+	return Max(rows, 1);
+}
+
+const char *
+estimate_join_source(JoinEstimator *estimator, RelSet set)
+{
+	if (cbo_estimator != ESTIMATOR_SKETCH)
+		return cbo_estimator == ESTIMATOR_HIVE ? "hive" : "postgres";
+	return estimator->joiner != NULL && estimate_set(estimator, set)->is_sampled ? "joined samples" : "containment";
+}
+
+double
+estimate_fetches(JoinEstimator *estimator, RelSet outer, int rel, KeyMask keys)
+{
+	const JoinProblem *problem = estimator->problem;
+	double expected = problem->rels[rel].scan->table_rows * key_selectivity(problem, outer, rel, keys);
+	ListCell *cell;
+
+	if (estimator->joiner == NULL || keys == 0)
+		return expected;
+
+	SetEstimate *estimate = estimate_set(estimator, outer);
+
+	foreach (cell, estimate->fetches)
+	{
+		const Fetches *known = lfirst(cell);
+
+		if (known->rel == rel && known->keys == keys)
+			return known->rows;
+	}
+	if (particles_of(estimator, estimate) == NULL)
+		return expected;
+
+	Fetches *fetches = palloc(sizeof(Fetches));
+
+	*fetches = (Fetches){rel, keys, sample_fetches(estimator->joiner, estimate->particles, estimate->rows, rel, keys, expected)};
+	estimate->fetches = lappend(estimate->fetches, fetches);
+	return fetches->rows;
+}

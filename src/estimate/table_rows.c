@@ -1,0 +1,284 @@
+/*
+ * Estimates one plain table, from the best evidence that the budget can buy. In order of
+ * preference: the very rows, read through an index; the stored sample; blocks read on the spot.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/table.h"
+#include "optimizer/optimizer.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
+
+#include "estimate/evidence.h"
+#include "estimate/filter.h"
+#include "estimate/live_sample.h"
+#include "estimate/table.h"
+#include "estimate/table_rows.h"
+#include "settings.h"
+
+/* Statistics are set aside when the table's size differs from theirs by more than this factor. */
+#define OUTGROWN_FACTOR 1.3
+
+/* PostgreSQL takes a table that was never vacuumed to have at least this many pages. */
+#define PRESUMED_PAGES 10
+
+#define FEWEST_INDEX_ROWS 64
+#define MOST_INDEX_ROWS 4000
+#define FEWEST_BLOCK_ROWS 300
+#define MOST_BLOCK_ROWS 20000
+
+/* With fewer hits than this, rows added since the sample was taken may well be the majority. */
+#define FEW_HITS 10
+
+typedef struct TableProbe
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	Filter *filter;
+	Bitmapset *attnums;
+	double budget;
+} TableProbe;
+
+static bool
+is_close(double a, double b)
+{
+	return a <= b * OUTGROWN_FACTOR + 1 && b <= a * OUTGROWN_FACTOR + 1;
+}
+
+const TableStats *
+table_current_stats(PlannerInfo *root, RelOptInfo *rel, double *rows)
+{
+	const TableStats *stats = table_stats(root, rel);
+
+	if (stats == NULL)
+		return NULL;
+
+	Relation table = table_open(stats->relid, NoLock);
+	bool postgres_knows = table->rd_rel->reltuples >= 0;
+	double pages = postgres_knows || rel->pages > PRESUMED_PAGES ? rel->pages
+	                                                             : RelationGetNumberOfBlocks(table);
+
+	/* Of the same pages, PostgreSQL's count may be the later one: it hears of deletions. */
+	bool rows_differ = postgres_knows && table->rd_rel->relpages >= (int32) stats->pages &&
+	                   !is_close(rel->tuples, stats->rows);
+
+	table_close(table, NoLock);
+	if (rows_differ || !is_close(pages, stats->pages) || (stats->rows == 0 && pages > 0))
+		return NULL;
+	*rows = stats->pages > 0 ? stats->rows * pages / stats->pages : 0;
+	return stats;
+}
+
+static int
+affordable_rows(const TableProbe *probe, int fewest, int most)
+{
+	return (int) Max(Min(probe->budget / LIVE_ROW_COST, most), fewest);
+}
+
+static double
+selectivity_of(const TableProbe *probe, List *restrictions)
+{
+	return clauselist_selectivity(probe->root, restrictions, 0, JOIN_INNER, NULL);
+}
+
+static double
+passing_rows(const TableProbe *probe, const RelSample *sample, double table_rows)
+{
+	if (sample->passing == NULL && !sample->is_prefiltered)
+		return table_rows * selectivity_of(probe, probe->filter->unsampled);
+
+	List *sampled = list_difference_ptr(probe->rel->baserestrictinfo, probe->filter->unsampled);
+	Verdict verdict = weigh_evidence(sample->npassing / sample->rate, sample_grain(sample),
+	                                 table_rows * selectivity_of(probe, sampled));
+
+	return Min(verdict.rows, table_rows) * selectivity_of(probe, probe->filter->unsampled);
+}
+
+static void
+run_filter(const TableProbe *probe, RelSample *sample, double budget)
+{
+	int available = sample->nrows;
+
+	filter_run(probe->filter, sample, available, budget);
+	if (available > 0)
+		sample->rate *= (double) sample->nrows / available;
+}
+
+static bool
+conditions_are_sampled(const TableProbe *probe, const IndexPath *path)
+{
+	ListCell *cell;
+
+	foreach (cell, path->indexclauses)
+		if (!list_member_ptr(probe->rel->baserestrictinfo, lfirst_node(IndexClause, cell)->rinfo) ||
+		    list_member_ptr(probe->filter->unsampled, lfirst_node(IndexClause, cell)->rinfo))
+			return false;
+	return path->indexclauses != NIL;
+}
+
+static IndexPath *
+most_selective_index(const TableProbe *probe)
+{
+	IndexPath *best = NULL;
+	ListCell *cell;
+
+	foreach (cell, probe->rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		if (path->param_info != NULL)
+			continue;
+		if (IsA(path, BitmapHeapPath))
+			path = ((BitmapHeapPath *) path)->bitmapqual;
+		if (IsA(path, IndexPath) && conditions_are_sampled(probe, (IndexPath *) path) &&
+		    (best == NULL || ((IndexPath *) path)->indexselectivity < best->indexselectivity))
+			best = (IndexPath *) path;
+	}
+	return best;
+}
+
+/* The columns that planning may read from the table itself. */
+static Bitmapset *
+live_columns(const TableProbe *probe)
+{
+	Oid relid = planner_rt_fetch(probe->rel->relid, probe->root)->relid;
+	Bitmapset *attnums = NULL;
+
+	for (int attnum = -1; (attnum = bms_next_member(probe->attnums, attnum)) >= 0;)
+		if (!stats_column_excluded(relid, (AttrNumber) attnum))
+			attnums = bms_add_member(attnums, attnum);
+	return attnums;
+}
+
+static bool
+use_index(const TableProbe *probe, ScanEstimate *estimate)
+{
+	IndexPath *path = cbo_dynamic_sampling ? most_selective_index(probe) : NULL;
+	int max_rows = affordable_rows(probe, FEWEST_INDEX_ROWS, MOST_INDEX_ROWS);
+
+	if (path == NULL || path->indexselectivity * estimate->table_rows > max_rows / 2.0 ||
+	    !bms_is_subset(probe->filter->attnums, live_columns(probe)))
+		return false;
+
+	RelSample *sample = live_sample_index(probe->root, path, live_columns(probe), max_rows);
+
+	if (sample == NULL)
+		return false;
+	run_filter(probe, sample, INFINITY);
+	estimate->table_rows = Max(estimate->table_rows, sample->nrows);
+	estimate->rows = passing_rows(probe, sample, estimate->table_rows);
+	estimate->sample = sample;
+	estimate->source = "index probe";
+	estimate->is_final = true;
+	return true;
+}
+
+static RelSample *
+sample_blocks(const TableProbe *probe, BlockNumber first_block, double *rows)
+{
+	Bitmapset *attnums = cbo_dynamic_sampling ? live_columns(probe) : NULL;
+	RelSample *sample = NULL;
+
+	if (attnums != NULL)
+		sample = live_sample_blocks(probe->root, probe->rel, attnums, first_block,
+		                            affordable_rows(probe, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS), rows);
+	if (sample == NULL || sample->rate <= 0)
+		return NULL;
+	run_filter(probe, sample, probe->budget);
+	return sample;
+}
+
+static void
+use_blocks(const TableProbe *probe, ScanEstimate *estimate)
+{
+	double rows;
+	RelSample *sample = sample_blocks(probe, 0, &rows);
+
+	/* A table found empty may be about to be filled, under a plan that is kept. */
+	if (sample == NULL || rows == 0)
+		return;
+	estimate->table_rows = rows;
+	estimate->rows = passing_rows(probe, sample, rows);
+	estimate->sample = sample;
+	estimate->source = "block sample";
+	estimate->is_final = sample->rate >= 1 || probe->budget >= MOST_BLOCK_ROWS * LIVE_ROW_COST;
+}
+
+/* A new tenant, or today's date, is only in the blocks added since the statistics were taken. */
+static void
+add_new_blocks(const TableProbe *probe, const TableStats *stats, ScanEstimate *estimate)
+{
+	double rows;
+	RelSample *sample = sample_blocks(probe, stats->pages, &rows);
+
+	if (sample == NULL || sample->npassing / sample->rate <= estimate->rows)
+		return;
+	estimate->rows += passing_rows(probe, sample, rows);
+	estimate->sample = sample;
+	estimate->sample->is_prefiltered = true;
+	estimate->source = "block sample";
+}
+
+static bool
+use_stored_sample(const TableProbe *probe, const TableStats *stats, ScanEstimate *estimate)
+{
+	RelSample *sample = palloc0(sizeof(RelSample));
+	bool has_columns = false;
+
+	sample->columns = palloc0(sizeof(SampleColumn *) * (probe->rel->max_attr + 1));
+	for (int attnum = -1; (attnum = bms_next_member(probe->attnums, attnum)) >= 0;)
+	{
+		sample->columns[attnum] = stats_sample(stats, (AttrNumber) attnum);
+		has_columns |= sample->columns[attnum] != NULL;
+	}
+	if (stats->rows > 0 && (!has_columns || stats->sample_rows == 0))
+		return false;
+	sample->stored = stats;
+	sample->stored_tables = list_make1((TableStats *) stats);
+	sample->nrows = stats->sample_rows;
+	sample->rate = estimate->table_rows > 0 ? Min(stats->sample_rows / estimate->table_rows, 1) : 1;
+	run_filter(probe, sample, probe->budget);
+	estimate->rows = passing_rows(probe, sample, estimate->table_rows);
+	estimate->sample = sample;
+	estimate->is_final = sample->nrows == stats->sample_rows;
+	if (sample->passing != NULL)
+		estimate->source = "sample";
+	if (sample->passing != NULL && sample->npassing < FEW_HITS && stats->rows > 0 &&
+	    probe->rel->pages > stats->pages)
+		add_new_blocks(probe, stats, estimate);
+	return true;
+}
+
+void
+estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget,
+                    ScanEstimate *estimate)
+{
+	RelOptInfo *rel = estimate->rel;
+	double rows;
+	const TableStats *stats = table_current_stats(root, rel, &rows);
+
+	if (stats != NULL)
+	{
+		estimate->rows = rel->baserestrictinfo == NIL ? rows : rows * rel->rows / Max(rel->tuples, 1);
+		estimate->table_rows = rows;
+		estimate->source = "statistics";
+	}
+	if (budget <= 0)
+	{
+		estimate->is_final = false;
+		return;
+	}
+
+	TableProbe probe = {root, rel, filter_create(root, rel->baserestrictinfo), NULL, budget};
+
+	probe.attnums = bms_copy(probe.filter->attnums);
+	for (int attnum = -1; (attnum = bms_next_member(wanted, attnum)) >= 0;)
+		if (table_column_is_readable(root, rel, (AttrNumber) attnum))
+			probe.attnums = bms_add_member(probe.attnums, attnum);
+	if (probe.attnums == NULL || use_index(&probe, estimate))
+		return;
+	if (stats == NULL || !use_stored_sample(&probe, stats, estimate))
+		use_blocks(&probe, estimate);
+}

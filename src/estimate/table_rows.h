@@ -1,0 +1,14 @@
+/* Estimates one plain table, from the best evidence that the budget can buy. */
+#ifndef CBO_ESTIMATE_TABLE_ROWS_H
+#define CBO_ESTIMATE_TABLE_ROWS_H
+
+#include "estimate/scan_rows.h"
+
+/* Improves an estimate that holds PostgreSQL's figures. */
+extern void estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget,
+                                ScanEstimate *estimate);
+
+/* The table's stored statistics, unless it has outgrown them. Sets *rows to its size today. */
+extern const TableStats *table_current_stats(PlannerInfo *root, RelOptInfo *rel, double *rows);
+
+#endif

@@ -1,0 +1,347 @@
+/* What PostgreSQL's ways of reading one relation cost, in the search's nanoseconds. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_statistic.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "estimate/containment.h"
+#include "estimate/table.h"
+#include "estimate/units.h"
+#include "planner/access_cost.h"
+#include "planner/page_cost.h"
+#include "planner/planning.h"
+#include "planner/problem_builder.h"
+#include "search/cost.h"
+
+/* Nanoseconds, measured as docs/costs.md says. */
+#define SCAN_PAGE 250.0
+#define SCAN_ROW 18.0
+#define DEFORM_COLUMN 2.5
+#define INDEX_DESCENT 150.0
+#define INDEX_COMPARISON 22.0 /* of a descent, which makes log2(entries) of them */
+#define TEXT_COMPARISON_FACTOR 2.0
+#define INDEX_ENTRY 35.0
+#define HEAP_FETCH 30.0
+#define HEAP_PAGE_SWITCH 110.0
+#define BITMAP_START 1500.0
+#define KERNEL_PAGE_READ 2500.0
+
+/* Costs that grow with the rows fetched, of an index path or of an append of them. */
+typedef struct IndexAccess
+{
+	double start_cost;
+	double row_cost;
+	double pages;
+	IndexPath *index_path; /* of the largest table */
+} IndexAccess;
+
+static double
+filter_cost(const RelOptInfo *rel)
+{
+	if (cpu_operator_cost <= 0)
+		return 0;
+
+	/* Conditions after the first see only the rows that it lets through. */
+	return rel->baserestrictcost.per_tuple / cpu_operator_cost * NANOSECONDS_PER_OPERATOR *
+	       (list_length(rel->baserestrictinfo) > 1 ? 0.7 : 1);
+}
+
+/* A row is taken apart up to the last column that is needed. */
+static double
+deform_cost(const RelOptInfo *rel)
+{
+	int last = 0;
+	ListCell *cell;
+
+	foreach (cell, rel->reltarget->exprs)
+		if (IsA(lfirst(cell), Var))
+			last = Max(last, lfirst_node(Var, cell)->varattno);
+	return DEFORM_COLUMN * (rel->baserestrictinfo != NIL ? Max(last, rel->max_attr / 2) : last);
+}
+
+static IndexPath *
+index_path_of(Path *path)
+{
+	if (IsA(path, BitmapHeapPath))
+		path = ((BitmapHeapPath *) path)->bitmapqual;
+	return IsA(path, IndexPath) ? (IndexPath *) path : NULL;
+}
+
+/* The chance that the next entry of the index points to another heap page. */
+static double
+page_switch_rate(PlannerInfo *root, const IndexOptInfo *index)
+{
+	HeapTuple statistics = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(planner_rt_fetch(index->rel->relid, root)->relid),
+	                                       Int16GetDatum(index->indexkeys[0]), BoolGetDatum(false));
+	double correlation = 0;
+	AttStatsSlot slot;
+
+	if (statistics == NULL)
+		return 1;
+	if (get_attstatsslot(&slot, statistics, STATISTIC_KIND_CORRELATION, InvalidOid, ATTSTATSSLOT_NUMBERS))
+	{
+		correlation = slot.numbers[0];
+		free_attstatsslot(&slot);
+	}
+	ReleaseSysCache(statistics);
+	return Max(1 - correlation * correlation, index->rel->pages / Max(index->rel->tuples, index->rel->pages + 1));
+}
+
+static IndexAccess
+table_index_access(PlannerInfo *root, Path *path, IndexPath *index_path)
+{
+	const RelOptInfo *rel = path->parent;
+	const IndexOptInfo *index = index_path->indexinfo;
+	double miss = page_miss_rate(current_planning()) * KERNEL_PAGE_READ;
+	double comparison = INDEX_COMPARISON * (OidIsValid(index->indexcollations[0]) ? TEXT_COMPARISON_FACTOR : 1);
+	double heap_share = path->pathtype == T_IndexOnlyScan ? 1 - rel->allvisfrac : 1;
+	double switches = page_switch_rate(root, index);
+	double fetch = HEAP_FETCH + deform_cost(rel) + switches * (HEAP_PAGE_SWITCH + miss);
+
+	return (IndexAccess){.start_cost = INDEX_DESCENT + comparison * log2(index->tuples + 2) + miss / 2 + heap_share * (1 - switches) * (HEAP_PAGE_SWITCH + miss) +
+	                                   (IsA(path, BitmapHeapPath) ? BITMAP_START : 0),
+	                     .row_cost = INDEX_ENTRY + heap_share * fetch + filter_cost(rel),
+	                     .pages = index->pages + heap_share * rel->pages,
+	                     .index_path = index_path};
+}
+
+static bool
+is_partition_key_probe(const RelOptInfo *rel, const Path *path)
+{
+	ListCell *cell;
+
+	if (rel->part_scheme == NULL || path->param_info == NULL)
+		return false;
+	foreach (cell, rel->partexprs[0])
+	{
+		const Var *key = lfirst(cell);
+
+		if (IsA(key, Var) && bms_overlap(rel->attr_needed[key->varattno - rel->min_attr], path->param_info->ppi_req_outer))
+			return true;
+	}
+	return false;
+}
+
+/* Leaves index_path NULL unless every table under the path is searched through one index. */
+static IndexAccess
+index_access(PlannerInfo *root, Path *path)
+{
+	IndexPath *index_path = index_path_of(path);
+	IndexAccess whole = {0};
+	ListCell *cell;
+
+	if (index_path != NULL && index_path->indexclauses != NIL)
+		return table_index_access(root, path, index_path);
+	if (!IsA(path, AppendPath))
+		return whole;
+	check_stack_depth();
+	foreach (cell, ((AppendPath *) path)->subpaths)
+	{
+		Path *member = lfirst(cell);
+		IndexAccess part = index_access(root, member);
+
+		/* A member without a fitting index is read whole for every probe. */
+		whole.start_cost += part.index_path != NULL ? part.start_cost : member->total_cost * NANOSECONDS_PER_COST_UNIT;
+		whole.row_cost = Max(whole.row_cost, part.row_cost);
+		whole.pages += part.pages;
+		if (part.index_path != NULL &&
+		    (whole.index_path == NULL || part.index_path->indexinfo->tuples > whole.index_path->indexinfo->tuples))
+			whole.index_path = part.index_path;
+	}
+	if (whole.index_path != NULL && is_partition_key_probe(path->parent, path))
+		whole.start_cost *= Min(2.0 / list_length(((AppendPath *) path)->subpaths), 1);
+	return whole;
+}
+
+double
+random_page_nanoseconds(void)
+{
+	return Max(random_page_cost - seq_page_cost, 0) * NANOSECONDS_PER_COST_UNIT;
+}
+
+double
+scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
+{
+	const RelOptInfo *rel = path->parent;
+	IndexPath *index_path = index_path_of(path);
+
+	if (compat_path_is_disabled(path))
+		return AVOIDED_METHOD;
+	if (path->pathtype == T_SeqScan)
+		return rel->pages * (SCAN_PAGE + page_miss_rate(current_planning()) * KERNEL_PAGE_READ) +
+		       scan->table_rows * (SCAN_ROW + deform_cost(rel) + filter_cost(rel));
+	if (index_path == NULL)
+		return path->total_cost * NANOSECONDS_PER_COST_UNIT;
+
+	IndexAccess access = table_index_access(root, path, index_path);
+	double fetched = Max(index_path->indexselectivity * scan->table_rows, scan->rows);
+
+	return access.start_cost + fetched * access.row_cost + Min(fetched, access.pages) * random_page_nanoseconds();
+}
+
+double
+cheapest_scan_cost(PlannerInfo *root, const ScanEstimate *scan)
+{
+	double cheapest = INFINITY;
+	ListCell *cell;
+
+	if (scan->leaves != NIL)
+	{
+		double total = 0;
+
+		foreach (cell, scan->leaves)
+			total += cheapest_scan_cost(root, lfirst(cell));
+		return total;
+	}
+	foreach (cell, scan->rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		if (bms_equal(PATH_REQ_OUTER(path), scan->rel->lateral_relids))
+			cheapest = Min(cheapest, scan_path_cost(root, scan, path));
+	}
+	return isinf(cheapest) ? AVOIDED_METHOD : cheapest;
+}
+
+/* The key of the relation that an index clause compares with another relation's, or -1. */
+static int
+key_of_clause(const JoinProblem *problem, const ProblemRel *rel, const IndexClause *clause, const IndexOptInfo *index)
+{
+	const RestrictInfo *source = clause->rinfo;
+	RelSet suppliers = problem_rels_of(problem, bms_difference(source->clause_relids, index->rel->relids), NULL);
+
+	if (source->mergeopfamilies == NIL)
+		return -1;
+	for (int slot = 0; slot < rel->nkeys; slot++)
+	{
+		const JoinKey *key = rel->keys[slot];
+		bool is_column = key->attnum != 0 && table_leaf_column(problem->root, rel->info, index->rel, key->attnum) ==
+		                                         index->indexkeys[clause->indexcol];
+
+		if (relset_overlaps(key->equals->rels, suppliers) &&
+		    (is_column || (key->attnum == 0 && (equal(key->expr, get_leftop(source->clause)) ||
+		                                        equal(key->expr, get_rightop(source->clause))))))
+			return slot;
+	}
+	return -1;
+}
+
+/* A B-tree is searched by its leading columns; past a gap, conditions only filter its entries. */
+static void
+describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPath *path, Probe *probe)
+{
+	const IndexOptInfo *index = path->indexinfo;
+	ProbeSource *source = probe->handle;
+	List *others = NIL;
+	int equal_columns = 0;
+	ListCell *cell;
+
+	foreach (cell, path->indexclauses)
+	{
+		const IndexClause *clause = lfirst(cell);
+		int slot = key_of_clause(problem, rel, clause, index);
+
+		if (clause->indexcol > equal_columns && index->sortopfamily != NULL)
+		{
+			double entries = index->tuples * clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL) *
+			                 key_selectivity(problem, probe->outer, (int) (rel - problem->rels), source->keys);
+
+			probe->start_cost += entries * NANOSECONDS_PER_OPERATOR;
+			equal_columns = INDEX_MAX_KEYS + 1;
+		}
+		if (clause->indexcol == equal_columns && clause->rinfo->mergeopfamilies != NIL)
+			equal_columns++;
+		if (slot >= 0)
+			source->keys |= keymask_of(slot);
+		else
+			others = lappend(others, clause->rinfo);
+	}
+	source->selectivity = clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL);
+	probe->is_unique = index->unique && equal_columns == index->nkeycolumns && index->rel == rel->info;
+}
+
+static double
+distinct_keys(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, RelSet outer)
+{
+	double distinct = 1;
+
+	if (keys == 0)
+		return INFINITY;
+	relset_foreach (supplier, outer)
+	{
+		const ProblemRel *other = &problem->rels[supplier];
+		double ndv = joint_ndv(other, keys_in_classes_of(other, rel, keys));
+
+		if (ndv > 0 && other->info->rtekind == RTE_RELATION)
+			ndv = ndv_after_filter(ndv, other->scan->table_rows, problem_rel_pass_rate(other));
+		distinct *= Max(ndv > 0 ? Min(ndv, other->scan->rows) : other->scan->rows, 1);
+	}
+	return distinct;
+}
+
+static Probe
+describe_probe(const JoinProblem *problem, int rel_index, Path *path, RelSet outer)
+{
+	const ProblemRel *rel = &problem->rels[rel_index];
+	IndexAccess access = index_access(problem->root, path);
+	ProbeSource *source = palloc0(sizeof(ProbeSource));
+	Probe probe = {.outer = outer, .start_cost = access.start_cost, .row_cost = access.row_cost, .pages = access.pages, .handle = source};
+
+	source->path = path;
+	if (access.index_path != NULL)
+		describe_search(problem, rel, access.index_path, &probe);
+	else
+	{
+		probe.start_cost = path->total_cost * NANOSECONDS_PER_COST_UNIT;
+		source->selectivity = path->rows / Max(rel->scan->table_rows, 1);
+	}
+	probe.fetched_rows = rel->scan->table_rows * source->selectivity * key_selectivity(problem, outer, rel_index, source->keys);
+	if (probe.is_unique)
+		probe.fetched_rows = Min(probe.fetched_rows, 1);
+	probe.distinct_keys = distinct_keys(problem, rel, source->keys, outer);
+	return probe;
+}
+
+static void
+list_probes(const JoinProblem *problem, int rel_index, GraphRel *target)
+{
+	const RelOptInfo *rel = problem->rels[rel_index].info;
+	Probe *probes = palloc(sizeof(Probe) * list_length(rel->cheapest_parameterized_paths));
+	ListCell *cell;
+
+	target->probes = probes;
+	target->nprobes = 0;
+	foreach (cell, rel->cheapest_parameterized_paths)
+	{
+		Path *path = lfirst(cell);
+		bool is_partial;
+		RelSet outer = problem_rels_of(problem, PATH_REQ_OUTER(path), &is_partial);
+
+		if (!is_partial && !bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids) && !compat_path_is_disabled(path))
+			probes[target->nprobes++] = describe_probe(problem, rel_index, path, outer);
+	}
+}
+
+void
+describe_access(JoinProblem *problem)
+{
+	for (int i = 0; i < problem->graph.nrels; i++)
+	{
+		const ProblemRel *rel = &problem->rels[i];
+		GraphRel *target = &problem->graph.rels[i];
+
+		CHECK_FOR_INTERRUPTS();
+		target->rows = Max(rel->scan->rows, 1);
+		target->width = rel->info->reltarget->width;
+		target->pass_rate = problem_rel_pass_rate(rel);
+		target->scan_cost = cheapest_scan_cost(problem->root, rel->scan);
+		list_probes(problem, i, target);
+	}
+}

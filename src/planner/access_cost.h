@@ -1,0 +1,25 @@
+/* What PostgreSQL's ways of reading one relation cost, in the search's nanoseconds. */
+#ifndef CBO_PLANNER_ACCESS_COST_H
+#define CBO_PLANNER_ACCESS_COST_H
+
+#include "estimate/problem.h"
+
+/* The handle of a Probe. */
+typedef struct ProbeSource
+{
+	Path *path;
+	KeyMask keys;       /* that the index is searched by */
+	double selectivity; /* of the other conditions that it is searched by */
+} ProbeSource;
+
+/* Of a path that takes no parameters from a join. */
+extern double scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path);
+extern double cheapest_scan_cost(PlannerInfo *root, const ScanEstimate *scan);
+
+/* What reading a page out of order adds, the first time. */
+extern double random_page_nanoseconds(void);
+
+/* Brings the graph's rows, costs and probes up to date with the relations' estimates. */
+extern void describe_access(JoinProblem *problem);
+
+#endif

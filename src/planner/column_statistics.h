@@ -1,0 +1,11 @@
+/* Gives PostgreSQL's own estimates pg_cbo's statistics, where those are better. */
+#ifndef CBO_PLANNER_COLUMN_STATISTICS_H
+#define CBO_PLANNER_COLUMN_STATISTICS_H
+
+#include "utils/selfuncs.h"
+
+/* Has the contract of get_relation_stats_hook. */
+extern bool supply_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
+                                     VariableStatData *column);
+
+#endif

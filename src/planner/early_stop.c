@@ -1,0 +1,226 @@
+/*
+ * Looks for a plan that a LIMIT, or a cursor, can stop long before it has made all its rows.
+ *
+ * Such a plan is a pipeline: a first input, and nested loops that keep its order. If the query has
+ * an ORDER BY, the first input supplies the leading keys, from an index or by being sorted, and an
+ * incremental sort on top does the rest.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/tlist.h"
+#include "utils/selfuncs.h"
+
+#include "compat.h"
+#include "planner/access_cost.h"
+#include "planner/early_stop.h"
+#include "planner/ordered_scan.h"
+#include "planner/problem_builder.h"
+#include "search/pipeline.h"
+
+/* Rows are not spread evenly over a pipeline's work: it is charged this many times its share. */
+#define CAUTION 3.0
+
+/* Nanoseconds for a bounded sort to turn one row away. */
+#define TOP_N_ROW_COST 40.0
+
+/* Up to this many relations, each is tried as the first input of an unordered pipeline. */
+#define MAX_RELS_TRIED_FIRST 8
+
+typedef struct PipelineSearch
+{
+	const JoinProblem *problem;
+	JoinEstimator *estimator;
+	const SearchRequest *request;
+	const JoinTree *best;
+	double wanted_share; /* of the join's rows */
+	double time_to_beat;
+	Proposal *winner;
+} PipelineSearch;
+
+/* The share of the join's rows that the query is expected to fetch. */
+static double
+wanted_share(PlannerInfo *root, double rows)
+{
+	Query *query = root->parse;
+	double wanted = root->tuple_fraction;
+	List *grouping = query->groupClause != NIL ? query->groupClause : query->distinctClause;
+
+	if (wanted <= 0 || query->groupingSets != NIL || query->hasWindowFuncs || (query->hasAggs && query->groupClause == NIL) ||
+	    !pathkeys_contained_in(root->sort_pathkeys, root->query_pathkeys) || (grouping != NIL && root->query_pathkeys == NIL))
+		return 1;
+	if (wanted < 1)
+		return wanted;
+	if (grouping != NIL)
+		rows = estimate_num_groups(root, get_sortgrouplist_exprs(grouping, query->targetList), rows, NULL, NULL);
+	return Min(wanted / rows, 1);
+}
+
+/* A plain column of the class within the set, or NULL. */
+static Expr *
+column_within(const JoinProblem *problem, const EquivalenceClass *equals, RelSet set)
+{
+	ListCell *cell;
+
+	foreach (cell, equals->ec_members)
+	{
+		const EquivalenceMember *member = lfirst(cell);
+		Expr *expr = member->em_expr;
+
+		while (IsA(expr, RelabelType))
+			expr = ((RelabelType *) expr)->arg;
+		if (IsA(expr, Var) && !member->em_is_child && bms_membership(member->em_relids) == BMS_SINGLETON &&
+		    relset_overlaps(problem_rels_of(problem, member->em_relids, NULL), set) &&
+		    bms_is_member(0, find_base_rel(problem->root, ((Var *) expr)->varno)
+		                         ->attr_needed[((Var *) expr)->varattno - find_base_rel(problem->root, ((Var *) expr)->varno)->min_attr]))
+			return expr;
+	}
+	return NULL;
+}
+
+/* The query's leading sort keys that the set's rows hold, at most "most" of them. */
+static List *
+leading_columns(const JoinProblem *problem, RelSet set, int most)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach (cell, problem->root->query_pathkeys)
+	{
+		Expr *column = column_within(problem, lfirst_node(PathKey, cell)->pk_eclass, set);
+
+		if (column == NULL || list_length(columns) == most)
+			break;
+		columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+/* An incremental sort reads on to the end of the last group of equal leading keys. */
+static double
+share_read(const PipelineSearch *search, const JoinTree *first, int nkeys)
+{
+	PlannerInfo *root = search->problem->root;
+	double share = search->wanted_share + 1 / first->rows;
+
+	if (nkeys < list_length(root->query_pathkeys))
+	{
+		List *columns = leading_columns(search->problem, first->set, nkeys);
+
+		if (!enable_incremental_sort || columns == NIL)
+			return 1;
+		share += 1 / estimate_num_groups(root, columns, Min(first->rows, search->best->rows), NULL, NULL);
+	}
+	return Min(share * CAUTION, 1);
+}
+
+static void
+try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, double share, List *sort_keys)
+{
+	if (share >= 1 || startup >= search->time_to_beat)
+		return;
+
+	double affordable = startup + (search->time_to_beat - startup) / share;
+	const JoinTree *tree = pipeline_complete(search->request, first, search->best, affordable);
+
+	if (tree == NULL)
+		return;
+	search->time_to_beat = startup + share * (tree->cost - startup);
+	search->winner = palloc(sizeof(Proposal));
+	*search->winner = (Proposal){tree, sort_keys != NIL ? first : NULL, sort_keys};
+}
+
+static JoinTree *
+scan_of(const PipelineSearch *search, int rel)
+{
+	JoinTree *scan = palloc(sizeof(JoinTree));
+
+	cost_scan(search->request->model, search->request->graph, rel, scan);
+	return scan;
+}
+
+static void
+try_paths_of(PipelineSearch *search, int rel)
+{
+	PlannerInfo *root = search->problem->root;
+	const ScanEstimate *scan = search->problem->rels[rel].scan;
+	ListCell *cell;
+
+	foreach (cell, scan->rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+		int nkeys;
+
+		pathkeys_count_contained_in(root->query_pathkeys, path->pathkeys, &nkeys);
+		if (path->param_info != NULL || (nkeys == 0 && root->query_pathkeys != NIL))
+			continue;
+
+		JoinTree *first = scan_of(search, rel);
+		double startup_share = path->total_cost > 0 ? path->startup_cost / path->total_cost : 0;
+
+		first->cost = scan_path_cost(root, scan, path);
+		if (nkeys > 0)
+			startup_share += late_match_share(root, scan, path);
+		try_pipeline(search, first, first->cost * Min(startup_share, 1), share_read(search, first, nkeys), NIL);
+	}
+}
+
+static void
+try_sorting(PipelineSearch *search, const JoinTree *input)
+{
+	int nkeys = list_length(leading_columns(search->problem, input->set, -1));
+
+	if (nkeys == 0 || !enable_sort)
+		return;
+
+	JoinTree *first = memcpy(palloc(sizeof(JoinTree)), input, sizeof(JoinTree));
+
+	first->cost += cost_of_sort(first->rows);
+	try_pipeline(search, first, first->cost, share_read(search, first, nkeys),
+	             list_truncate(list_copy(search->problem->root->query_pathkeys), nkeys));
+}
+
+static void
+try_sorting_subtrees(PipelineSearch *search, const JoinTree *tree)
+{
+	if (tree->rel >= 0)
+		return;
+	check_stack_depth();
+	try_sorting(search, tree->outer);
+	try_sorting(search, tree->inner);
+	try_sorting_subtrees(search, tree->outer);
+	try_sorting_subtrees(search, tree->inner);
+}
+
+Proposal *
+propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator, const SearchRequest *request,
+                   const JoinTree *best, double *expected_time)
+{
+	PlannerInfo *root = problem->root;
+	PipelineSearch search = {problem, estimator, request, best, 1, best->cost, NULL};
+	const JoinTree *driver = best;
+	bool is_partial;
+
+	problem_rels_of(problem, root->all_baserels, &is_partial);
+	if (is_partial || !request->model->extended)
+		return NULL;
+	search.wanted_share = wanted_share(root, best->rows);
+	if (search.wanted_share * CAUTION >= 1)
+		return NULL;
+	while (driver->rel < 0)
+		driver = driver->outer;
+	if (root->query_pathkeys != NIL)
+		search.time_to_beat += best->rows * TOP_N_ROW_COST;
+	for (int rel = 0; rel < problem->graph.nrels; rel++)
+		if (root->query_pathkeys != NIL || problem->graph.nrels <= MAX_RELS_TRIED_FIRST || rel == driver->rel)
+			try_paths_of(&search, rel);
+	try_sorting_subtrees(&search, best);
+	if (search.winner != NULL)
+		*expected_time = Min(*expected_time, search.time_to_beat);
+	return search.winner;
+}

@@ -1,0 +1,115 @@
+/* Where pg_cbo enters PostgreSQL's planner. */
+#include "postgres.h"
+
+#include "optimizer/paths.h"
+#include "optimizer/plancat.h"
+#include "optimizer/planner.h"
+#include "utils/selfuncs.h"
+
+#include "explain/record.h"
+#include "planner/column_statistics.h"
+#include "planner/fallback.h"
+#include "planner/hooks.h"
+#include "planner/join_paths.h"
+#include "planner/join_search.h"
+#include "planner/page_cost.h"
+#include "planner/planning.h"
+#include "planner/single_table.h"
+#include "settings.h"
+#include "stats/stats.h"
+
+static planner_hook_type next_planner;
+static get_relation_info_hook_type next_relation_info;
+static get_relation_stats_hook_type next_relation_stats;
+static set_rel_pathlist_hook_type next_rel_pathlist;
+static set_join_pathlist_hook_type next_join_pathlist;
+static join_search_hook_type next_join_search;
+
+static PlannedStmt *
+on_planner(Query *parse, const char *query_string, int cursor_options, ParamListInfo params)
+{
+	bool is_active = cbo_enable && stats_available();
+	Planning planning;
+	PlannedStmt *plan;
+
+	planning_begin(&planning, is_active);
+	PG_TRY();
+	{
+		if (!is_active)
+			record_stood_aside(NULL, NULL,
+			                   cbo_enable ? "the extension is not created in this database" : "cbo.enable is off");
+		plan = (next_planner != NULL ? next_planner : standard_planner)(parse, query_string, cursor_options, params);
+	}
+	PG_FINALLY();
+	{
+		planning_end(&planning);
+	}
+	PG_END_TRY();
+	return plan;
+}
+
+static void
+on_relation_info(PlannerInfo *root, Oid relid, bool is_parent, RelOptInfo *rel)
+{
+	if (next_relation_info != NULL)
+		next_relation_info(root, relid, is_parent, rel);
+	if (current_planning() != NULL && !is_parent)
+		page_cost_add_table(current_planning(), relid, rel);
+}
+
+static bool
+on_relation_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, VariableStatData *column)
+{
+	if (next_relation_stats != NULL && next_relation_stats(root, rte, attnum, column))
+		return true;
+	return current_planning() != NULL && supply_column_statistics(root, rte, attnum, column);
+}
+
+static void
+on_rel_pathlist(PlannerInfo *root, RelOptInfo *rel, Index relid, RangeTblEntry *rte)
+{
+	/* The relations of a join wait for its search, which knows what they are worth. */
+	if (current_planning() != NULL && rel->reloptkind == RELOPT_BASEREL &&
+	    bms_membership(root->all_baserels) == BMS_SINGLETON)
+		plan_single_table(root, rel);
+	if (next_rel_pathlist != NULL)
+		next_rel_pathlist(root, rel, relid, rte);
+}
+
+static void
+on_join_pathlist(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
+                 JoinType type, JoinPathExtraData *extra)
+{
+	if (current_planning() != NULL)
+		capture_join(current_planning()->capture, outer, inner, type, extra);
+	if (next_join_pathlist != NULL)
+		next_join_pathlist(root, join, outer, inner, type, extra);
+}
+
+static RelOptInfo *
+on_join_search(PlannerInfo *root, int levels, List *inputs)
+{
+	if (current_planning() == NULL)
+		return postgres_join_search(root, inputs, next_join_search);
+
+	RelOptInfo *join = plan_join(root, inputs);
+
+	return join != NULL ? join : fall_back_to_postgres(root, inputs, next_join_search);
+}
+
+void
+planner_hooks_install(void)
+{
+	next_planner = planner_hook;
+	planner_hook = on_planner;
+	next_relation_info = get_relation_info_hook;
+	get_relation_info_hook = on_relation_info;
+	next_relation_stats = get_relation_stats_hook;
+	get_relation_stats_hook = on_relation_stats;
+	next_rel_pathlist = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = on_rel_pathlist;
+	next_join_pathlist = set_join_pathlist_hook;
+	set_join_pathlist_hook = on_join_pathlist;
+	next_join_search = join_search_hook;
+	join_search_hook = on_join_search;
+}

@@ -1,0 +1,305 @@
+/* Adds the paths of one join by the algorithm that the search chose, priced with pg_cbo's rows. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+
+#include "compat.h"
+#include "estimate/units.h"
+#include "planner/access_cost.h"
+#include "planner/join_method.h"
+#include "planner/planning.h"
+#include "settings.h"
+
+/* Bytes that a hash table needs for each row, beyond the row's own. */
+#define HASH_ROW_OVERHEAD 48
+
+typedef struct Joining
+{
+	const JoinProblem *problem;
+	JoinEstimator *estimator;
+	RelOptInfo *join;
+	const JoinOrder *order;
+	JoinCall *call;
+} Joining;
+
+void
+allow_join_methods(bool hash, bool merge, bool loop, bool material)
+{
+	const BorrowedSettings *user = &current_planning()->user_settings;
+
+	enable_hashjoin = hash && user->enable_hashjoin;
+	enable_mergejoin = merge && user->enable_mergejoin;
+	enable_nestloop = loop && user->enable_nestloop;
+	enable_material = material && user->enable_material;
+}
+
+static bool
+fits_in_memory(const RelOptInfo *rel)
+{
+	return rel->rows * (rel->reltarget->width + HASH_ROW_OVERHEAD) < (double) get_hash_memory_limit();
+}
+
+/* The pairs of rows that the call's clauses match, as far as the join's rows tell. */
+static double
+matched_pairs(const Joining *joining)
+{
+	const JoinCall *call = joining->call;
+	const RelOptInfo *preserved = bms_overlap(call->outer->relids, call->join.min_lefthand) ? call->outer : call->inner;
+
+	if (call->join.jointype == JOIN_ANTI)
+		return Max(preserved->rows - joining->join->rows, 1);
+	return joining->join->rows;
+}
+
+/*
+ * Hash and merge joins recompute their output from their clauses' cached selectivities, whatever
+ * the relation's rows say. The first equality gets the whole of pg_cbo's figure, the others none.
+ * Returns copies to restore from, since other joins share the clauses.
+ */
+static RestrictInfo *
+lend_selectivities(const Joining *joining)
+{
+	const JoinCall *call = joining->call;
+	RestrictInfo *saved = palloc(sizeof(RestrictInfo) * list_length(call->clauses));
+	double matches = matched_pairs(joining);
+	Selectivity of_pairs = Min(matches / Max(call->outer->rows * call->inner->rows, 1), 1);
+	Selectivity of_outer_rows = Min(matches / Max(call->outer->rows, 1), 1);
+	Selectivity bucket = Min(2 * of_pairs, 1); /* PostgreSQL charges for half of a bucket */
+	ListCell *cell;
+
+	foreach (cell, call->clauses)
+	{
+		RestrictInfo *clause = lfirst(cell);
+
+		saved[foreach_current_index(cell)] = *clause;
+		if (cbo_estimator == ESTIMATOR_POSTGRES || !clause->can_join || clause->mergeopfamilies == NIL ||
+		    clause->norm_selec > 1)
+			continue;
+		clause->norm_selec = of_pairs;
+		clause->outer_selec = of_outer_rows;
+		of_pairs = of_outer_rows = 1;
+
+		/* Otherwise PostgreSQL must look for itself whether one key's rows would overflow memory. */
+		if (fits_in_memory(call->inner))
+			clause->left_bucketsize = clause->right_bucketsize = bucket;
+	}
+	return saved;
+}
+
+static void
+restore_selectivities(List *clauses, const RestrictInfo *saved)
+{
+	ListCell *cell;
+
+	foreach (cell, clauses)
+	{
+		RestrictInfo *clause = lfirst(cell);
+		const RestrictInfo *original = &saved[foreach_current_index(cell)];
+
+		clause->norm_selec = original->norm_selec;
+		clause->outer_selec = original->outer_selec;
+		clause->left_bucketsize = original->left_bucketsize;
+		clause->right_bucketsize = original->right_bucketsize;
+	}
+}
+
+static size_t
+size_of_path(const Path *path)
+{
+	switch (nodeTag(path))
+	{
+		case T_IndexPath:
+			return sizeof(IndexPath);
+		case T_BitmapHeapPath:
+			return sizeof(BitmapHeapPath);
+		case T_AppendPath:
+			return sizeof(AppendPath);
+		default:
+			return 0;
+	}
+}
+
+/* PostgreSQL keeps one row count for a probe, whatever the outer side. This join gets its own. */
+static Path *
+priced_probe(const Joining *joining, const Probe *probe, RelSet outer, int rel)
+{
+	const ProbeSource *source = probe->handle;
+	size_t size = size_of_path(source->path);
+
+	if (size == 0 || source->keys == 0 || cbo_estimator == ESTIMATOR_POSTGRES)
+		return source->path;
+
+	Path *path = memcpy(palloc(size), source->path, size);
+	double probes = Max(joining->call->outer->rows, 1);
+	double fetched = estimate_fetches(joining->estimator, outer, rel, source->keys) * source->selectivity;
+	double returned = joining->call->type == JOIN_INNER ? joining->join->rows / probes
+	                                                    : fetched * problem_rel_pass_rate(&joining->problem->rels[rel]);
+
+	fetched = probe->is_unique ? 1 : Max(fetched, returned);
+
+	double new_pages = Min(1 + fetched, probe->pages / probes);
+
+	path->rows = clamp_row_est(returned);
+	path->startup_cost = probe->start_cost / NANOSECONDS_PER_COST_UNIT;
+	path->total_cost = path->startup_cost +
+	                   (fetched * probe->row_cost + new_pages * random_page_nanoseconds()) / NANOSECONDS_PER_COST_UNIT;
+	return path;
+}
+
+/* The inner relation's paths for a nested loop, those that this outer side can drive repriced. */
+static List *
+priced_inner_paths(const Joining *joining)
+{
+	bool is_swapped = joining->call->outer != joining->order->outer_rel;
+	RelSet outer = is_swapped ? joining->order->inner : joining->order->outer;
+	RelSet inner = is_swapped ? joining->order->outer : joining->order->inner;
+	List *paths = list_copy(joining->call->inner->cheapest_parameterized_paths);
+	int rel = relset_next(inner, -1);
+	const GraphRel *target = &joining->problem->graph.rels[rel];
+	ListCell *cell;
+
+	if (relset_count(inner) > 1)
+		return paths;
+	foreach (cell, paths)
+		for (int i = 0; i < target->nprobes; i++)
+			if (((ProbeSource *) target->probes[i].handle)->path == lfirst(cell) &&
+			    relset_is_subset(target->probes[i].outer, outer))
+				lfirst(cell) = priced_probe(joining, &target->probes[i], outer, rel);
+	return paths;
+}
+
+static void
+add_paths(const Joining *joining, List *inner_paths)
+{
+	JoinCall *call = joining->call;
+	List *usual_paths = call->inner->cheapest_parameterized_paths;
+	RestrictInfo *saved = lend_selectivities(joining);
+
+	call->inner->cheapest_parameterized_paths = inner_paths;
+	add_paths_to_joinrel(joining->problem->root, joining->join, call->outer, call->inner, call->type, &call->join,
+	                     call->clauses);
+	call->inner->cheapest_parameterized_paths = usual_paths;
+	restore_selectivities(call->clauses, saved);
+	allow_join_methods(true, true, true, true);
+}
+
+static bool
+has_ordered_path(const RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach (cell, rel->pathlist)
+		if (((Path *) lfirst(cell))->pathkeys != NIL && ((Path *) lfirst(cell))->param_info == NULL)
+			return true;
+	return false;
+}
+
+static List *
+parameterized_paths(const RelOptInfo *rel)
+{
+	return list_difference_ptr(rel->cheapest_parameterized_paths, list_make1(rel->cheapest_total_path));
+}
+
+static void
+add_chosen_paths(const Joining *joining, const JoinTree *choice)
+{
+	RelOptInfo *outer = joining->call->outer;
+	RelOptInfo *inner = joining->call->inner;
+
+	if (choice->method == METHOD_HASH)
+	{
+		/* The search knows nothing of sort orders, so where a merge join may win PostgreSQL judges. */
+		bool may_merge = !fits_in_memory(inner) || (has_ordered_path(outer) && has_ordered_path(inner));
+
+		allow_join_methods(true, may_merge, false, may_merge);
+		add_paths(joining, list_make1(inner->cheapest_total_path));
+		return;
+	}
+	allow_join_methods(false, false, true, choice->method == METHOD_LOOP);
+	if (choice->method == METHOD_LOOP)
+		add_paths(joining, priced_inner_paths(joining));
+	else if (choice->probe == NULL)
+		add_paths(joining, parameterized_paths(inner));
+	else
+		add_paths(joining, list_make1(priced_probe(joining, choice->probe, choice->outer->set, choice->inner->rel)));
+}
+
+static JoinCall *
+chosen_call(const JoinOrder *order)
+{
+	ListCell *cell;
+
+	foreach (cell, order->calls)
+	{
+		JoinCall *call = lfirst(cell);
+		bool deduplicates = call->type == JOIN_UNIQUE_INNER || call->type == JOIN_UNIQUE_OUTER;
+
+		if (call->outer == order->outer_rel && deduplicates == order->choice->deduplicates)
+			return call;
+	}
+	return NULL;
+}
+
+static bool
+is_wanted(const Path *path, JoinMethod method)
+{
+	return path->param_info == NULL && (method != METHOD_HASH || !IsA(path, NestPath));
+}
+
+/*
+ * Builds the chosen algorithm's paths apart from those that the join has, and keeps them if they
+ * are what was asked for. Says whether there were any.
+ */
+static bool
+try_choice(Joining *joining)
+{
+	const JoinTree *choice = joining->order->choice;
+	RelOptInfo *join = joining->join;
+	List *earlier = join->pathlist;
+	List *earlier_partial = join->partial_pathlist;
+	bool is_built = false;
+	ListCell *cell;
+
+	if (choice == NULL || choice->method == METHOD_ANY || choice->method == METHOD_MERGE || choice->kind == JOIN_KIND_FULL ||
+	    join->lateral_relids != NULL || joining->order->inner_rel->lateral_relids != NULL ||
+	    (joining->call = chosen_call(joining->order)) == NULL)
+		return false;
+	join->pathlist = NIL;
+	join->partial_pathlist = NIL;
+	add_chosen_paths(joining, choice);
+
+	List *paths = join->pathlist;
+	List *partial_paths = join->partial_pathlist;
+
+	join->pathlist = earlier;
+	join->partial_pathlist = earlier_partial;
+	foreach (cell, paths)
+		if (is_wanted(lfirst(cell), choice->method))
+		{
+			is_built |= !compat_path_is_disabled(lfirst(cell));
+			add_path(join, lfirst(cell));
+		}
+	foreach (cell, partial_paths)
+		if (is_wanted(lfirst(cell), choice->method))
+			add_partial_path(join, lfirst(cell));
+	return is_built;
+}
+
+void
+add_join_order_paths(const JoinProblem *problem, JoinEstimator *estimator, RelOptInfo *join,
+                     const JoinOrder *order)
+{
+	Joining joining = {problem, estimator, join, order, NULL};
+	ListCell *cell;
+
+	if (try_choice(&joining))
+		return;
+	foreach (cell, order->calls)
+	{
+		joining.call = lfirst(cell);
+		add_paths(&joining, priced_inner_paths(&joining));
+	}
+}

@@ -1,0 +1,329 @@
+/*
+ * Plans one join problem: estimates and searches, for as long as the query is worth it.
+ *
+ * The first round uses formulas and a quick search, to learn what the query costs. Each further
+ * round spends a small share of the best plan's cost on samples and on a wider search.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "estimate/containment.h"
+#include "explain/record.h"
+#include "planner/access_cost.h"
+#include "planner/early_stop.h"
+#include "planner/effort.h"
+#include "planner/join_paths.h"
+#include "planner/join_search.h"
+#include "planner/ordered_scan.h"
+#include "planner/planning.h"
+#include "planner/problem_builder.h"
+#include "planner/scan_paths.h"
+#include "search/search.h"
+
+/* Up to this many relations the exact search is as quick as any. */
+#define TRIVIAL_RELS 5
+
+/* However cheap the query, a search may take this many steps times the square of its relations. */
+#define FREE_STEPS_FACTOR 15
+
+/* Formulas can overrate a query a thousandfold, so the budget grows no faster than this. */
+#define FIRST_BUDGET_PER_REL 200e3
+#define BUDGET_GROWTH 10.0
+
+/* A further round must bring this many times the last one's budget. */
+#define WORTHWHILE_GROWTH 3.0
+
+/* Nanoseconds that each row of a hot key may cost. */
+#define HOT_ROW_COST 100.0
+
+/* The clock ends a search that has taken this many times its budget. */
+#define CLOCK_SLACK 4.0
+
+typedef struct Round
+{
+	JoinProblem *problem;
+	JoinEstimator *estimator;
+	CostModel model;
+	SearchRequest request;
+	SearchResult result;
+	List *proposals;
+	double expected_time;
+	instr_time started;
+} Round;
+
+static double
+rows_of_set(void *context, RelSet set)
+{
+	return estimate_join_rows(((Round *) context)->estimator, set);
+}
+
+static double
+rows_of_probe(void *context, RelSet outer, int rel, const Probe *probe)
+{
+	const ProbeSource *source = probe->handle;
+
+	if (source->keys == 0)
+		return probe->fetched_rows;
+	return estimate_fetches(((Round *) context)->estimator, outer, rel, source->keys) * source->selectivity;
+}
+
+static void *
+allocate(void *context, size_t size)
+{
+	return MemoryContextAllocHuge(CurrentMemoryContext, size);
+}
+
+static double
+seconds_since(instr_time start)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	INSTR_TIME_SUBTRACT(now, start);
+	return INSTR_TIME_GET_DOUBLE(now);
+}
+
+static bool
+is_out_of_time(void *context)
+{
+	CHECK_FOR_INTERRUPTS();
+	return (current_planning()->search_seconds + seconds_since(((Round *) context)->started)) * 1000 >
+	       CLOCK_SLACK * cbo_planning_budget;
+}
+
+static int64
+budget_steps(void)
+{
+	return (int64) (cbo_planning_budget * 1e6 / SEARCH_STEP_NANOSECONDS);
+}
+
+static CostModel
+cost_model(Round *round, bool has_samples)
+{
+	return (CostModel){.extended = cbo_costmodel_extended,
+	                   .avoid_hash = !enable_hashjoin,
+	                   .avoid_merge = !enable_mergejoin,
+	                   .avoid_loop = !enable_nestloop,
+	                   .can_memoize = enable_memoize,
+	                   .can_hash_left_of_semi = COMPAT_HAS_RIGHT_SEMI_JOIN,
+	                   .can_hash_left_of_anti = COMPAT_HAS_RIGHT_ANTI_JOIN,
+	                   .hash_memory = (double) get_hash_memory_limit(),
+	                   .random_page_cost = random_page_nanoseconds(),
+	                   .probe_rows = has_samples ? rows_of_probe : NULL,
+	                   .context = round};
+}
+
+/* Under the row-count model a tree's cost is no time; a hash join's price for each row makes it one. */
+static double
+time_of(const Round *round, const JoinTree *tree)
+{
+	double scans = 0;
+
+	if (round->model.extended)
+		return fmod(tree->cost, AVOIDED_METHOD);
+	for (int i = 0; i < round->problem->graph.nrels; i++)
+		scans += fmod(round->problem->graph.rels[i].scan_cost, AVOIDED_METHOD);
+	return Min(scans, tree->cost * HOT_ROW_COST * 10) + tree->cost * HOT_ROW_COST;
+}
+
+/* Spends "sampling" nanoseconds on estimates. Returns NULL if the search found no tree. */
+static Round *
+run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutcome *outcome)
+{
+	Planning *planning = current_planning();
+	Round *round = palloc0(sizeof(Round));
+	double nrels = problem->graph.nrels;
+	double expected_sets = Min(pow(2, Min(nrels, 30)), 4 * nrels * nrels);
+
+	INSTR_TIME_SET_CURRENT(round->started);
+	round->problem = problem;
+	round->estimator = join_estimator_create(problem, sampling, expected_sets);
+	round->model = cost_model(round, sampling > 0);
+	describe_access(problem);
+
+	int steps_per_set = (int) (join_estimator_set_cost(round->estimator) / SEARCH_STEP_NANOSECONDS) + 1;
+
+	if (sampling > 0)
+		wanted_steps += (int64) (expected_sets * steps_per_set);
+	round->request = (SearchRequest){.graph = &problem->graph,
+	                                 .model = &round->model,
+	                                 .left_deep = cbo_join_shape == JOIN_SHAPE_LEFT_DEEP,
+	                                 .exhaustive_limit = cbo_exhaustive_limit,
+	                                 .max_steps = Max(budget_steps() - planning->steps_spent, 0),
+	                                 .steps_per_set = steps_per_set,
+	                                 .context = round,
+	                                 .rows = rows_of_set,
+	                                 .allocate = allocate,
+	                                 .should_stop = is_out_of_time};
+	round->request.wanted_steps = Min(wanted_steps, round->request.max_steps / 2);
+	round->result = search_join_order(&round->request);
+	planning->steps_spent += round->result.steps;
+	*outcome = round->result.outcome;
+	if (round->result.outcome == SEARCH_FOUND)
+	{
+		Proposal *best = palloc0(sizeof(Proposal));
+
+		best->tree = round->result.tree;
+		round->expected_time = time_of(round, best->tree);
+		round->proposals = list_make1(best);
+
+		Proposal *rival = propose_early_stop(problem, round->estimator, &round->request, best->tree, &round->expected_time);
+
+		if (rival != NULL)
+			round->proposals = lappend(round->proposals, rival);
+	}
+	planning->search_seconds += seconds_since(round->started);
+	return round->result.outcome == SEARCH_FOUND ? round : NULL;
+}
+
+/* What the formulas miss if a filter happens to pick a hot key. */
+static double
+hot_key_risk(const JoinProblem *problem)
+{
+	double risk = 0;
+
+	for (int i = 0; i < problem->graph.nrels; i++)
+	{
+		const ProblemRel *rel = &problem->rels[i];
+		double worst = 0;
+
+		relset_foreach (neighbor, problem->graph.rels[i].hash_neighbors)
+		{
+			KeyMask keys = keys_joining(rel, relset_of(neighbor));
+
+			if (keys != 0 && (keys & (keys - 1)) == 0)
+				worst = Max(worst, rel->keys[keymask_next(keys, -1)]->max_frequency);
+		}
+		risk += worst * problem_rel_pass_rate(rel) * HOT_ROW_COST;
+	}
+	return risk;
+}
+
+static int64
+steps_worth(const JoinProblem *problem, double time)
+{
+	double free_steps = (double) FREE_STEPS_FACTOR * problem->graph.nrels * problem->graph.nrels;
+
+	return (int64) Min(Max(time / SEARCH_STEP_NANOSECONDS, free_steps), budget_steps());
+}
+
+static Round *
+search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
+{
+	int nrels = problem->graph.nrels;
+	Round *best = run_round(problem, 0, nrels <= TRIVIAL_RELS ? budget_steps() : 0, outcome);
+	double limit = FIRST_BUDGET_PER_REL * nrels * Max(cbo_sampling_effort, 1);
+	double spent = 0;
+	SearchOutcome ignored;
+
+	while (best != NULL)
+	{
+		double worth = sampling_budget(best->expected_time + (spent == 0 ? hot_key_risk(problem) : 0));
+		double budget = Min(worth, limit);
+
+		if (budget <= spent * WORTHWHILE_GROWTH)
+			break;
+
+		Round *next = run_round(problem, budget, steps_worth(problem, budget / 2), &ignored);
+
+		if (next == NULL)
+			break;
+		best = next;
+		spent = budget;
+		limit = budget * BUDGET_GROWTH;
+	}
+	if (best != NULL && spent == 0 && best->result.strategy != SEARCH_EXACT)
+	{
+		Round *wider = run_round(problem, 0, steps_worth(problem, best->expected_time * EFFORT_SHARE), &ignored);
+
+		best = wider != NULL ? wider : best;
+	}
+	return best;
+}
+
+static const char *
+reason_to_stand_aside(List *inputs)
+{
+	ListCell *cell;
+
+	if (list_length(inputs) > RELSET_CAPACITY)
+		return psprintf("the join has more than %d relations", RELSET_CAPACITY);
+	foreach (cell, inputs)
+	{
+		const RelOptInfo *rel = lfirst(cell);
+		ListCell *later;
+
+		for_each_from(later, inputs, foreach_current_index(cell) + 1)
+		{
+			const RelOptInfo *other = lfirst(later);
+
+			if (OidIsValid(rel->serverid) && rel->serverid == other->serverid)
+				return "a foreign server may perform part of the join";
+			if (rel->consider_partitionwise_join && other->consider_partitionwise_join && rel->part_scheme == other->part_scheme)
+				return "enable_partitionwise_join is on and two tables are partitioned alike";
+		}
+	}
+	return NULL;
+}
+
+static Relids
+relids_of(List *inputs)
+{
+	Relids relids = NULL;
+	ListCell *cell;
+
+	foreach (cell, inputs)
+		relids = bms_add_members(relids, ((RelOptInfo *) lfirst(cell))->relids);
+	return relids;
+}
+
+static RelOptInfo *
+stand_aside(PlannerInfo *root, List *inputs, const char *reason)
+{
+	record_stood_aside(root, relids_of(inputs), reason);
+	return NULL;
+}
+
+RelOptInfo *
+plan_join(PlannerInfo *root, List *inputs)
+{
+	static const char *const strategy_names[] = {
+	    [SEARCH_EXACT] = "exact", [SEARCH_LINEARIZED] = "linearized", [SEARCH_GREEDY] = "greedy"};
+	const char *reason = reason_to_stand_aside(inputs);
+	int64 steps_before = current_planning()->steps_spent;
+	SearchOutcome outcome;
+	ListCell *cell;
+
+	if (reason != NULL)
+		return stand_aside(root, inputs, reason);
+	foreach (cell, inputs)
+		warn_of_missing_statistics(root, lfirst(cell));
+
+	JoinProblem *problem = problem_build(root, inputs);
+	Round *round = search_in_rounds(problem, &outcome);
+
+	if (round == NULL)
+		return stand_aside(root, inputs,
+		                   outcome == SEARCH_OVER_BUDGET ? "the search exceeded cbo.planning_budget"
+		                                                 : "the search found no legal join order");
+	for (int i = 0; i < problem->graph.nrels; i++)
+	{
+		apply_scan_estimate(root, problem->rels[i].scan);
+		charge_for_late_matches(root, problem->rels[i].scan);
+	}
+
+	RelOptInfo *join = build_join_paths(problem, round->estimator, round->proposals);
+
+	if (join == NULL)
+		return stand_aside(root, inputs, "PostgreSQL could not build the chosen join order");
+	record_search(root, &(SearchNote){join->relids, problem->graph.nrels, strategy_names[round->result.strategy],
+	                                  current_planning()->steps_spent - steps_before, budget_steps()});
+	return join;
+}

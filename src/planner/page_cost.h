@@ -1,0 +1,13 @@
+/* Prices a page read out of order by where the query's tables are likely to be. */
+#ifndef CBO_PLANNER_PAGE_COST_H
+#define CBO_PLANNER_PAGE_COST_H
+
+#include "planner/planning.h"
+
+/* Counts a table of the query, and sets random_page_cost for the paths that follow. */
+extern void page_cost_add_table(Planning *planning, Oid relid, const RelOptInfo *rel);
+
+/* The share of page reads that shared buffers cannot serve, however often a page is read. */
+extern double page_miss_rate(const Planning *planning);
+
+#endif

@@ -1,0 +1,119 @@
+/* The state of one call of the planner. */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "lib/stringinfo.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planmain.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "estimate/table.h"
+#include "estimate/table_rows.h"
+#include "explain/record.h"
+#include "planner/planning.h"
+#include "settings.h"
+
+/* Large enough for any query, and small enough to add to. */
+#define LIFTED_COLLAPSE_LIMIT (INT_MAX / 2)
+
+static Planning *innermost;
+
+Planning *
+current_planning(void)
+{
+	return innermost != NULL && innermost->is_active ? innermost : NULL;
+}
+
+static BorrowedSettings
+read_settings(void)
+{
+	return (BorrowedSettings){from_collapse_limit, join_collapse_limit, random_page_cost, enable_hashjoin,
+	                          enable_mergejoin, enable_nestloop, enable_material};
+}
+
+static void
+write_settings(const BorrowedSettings *settings)
+{
+	from_collapse_limit = settings->from_collapse_limit;
+	join_collapse_limit = settings->join_collapse_limit;
+	random_page_cost = settings->random_page_cost;
+	enable_hashjoin = settings->enable_hashjoin;
+	enable_mergejoin = settings->enable_mergejoin;
+	enable_nestloop = settings->enable_nestloop;
+	enable_material = settings->enable_material;
+}
+
+void
+planning_begin(Planning *planning, bool is_active)
+{
+	*planning = (Planning){.outer = innermost,
+	                       .is_active = is_active,
+	                       .context = CurrentMemoryContext,
+	                       .outer_settings = read_settings()};
+	if (current_planning() != NULL)
+		write_settings(&innermost->user_settings);
+	planning->user_settings = read_settings();
+	innermost = planning;
+	record_planner_enter();
+	if (!is_active)
+		return;
+	stats_hold();
+
+	/* A limit of 1 is how a user dictates the order. */
+	if (from_collapse_limit > 1)
+		from_collapse_limit = LIFTED_COLLAPSE_LIMIT;
+	if (join_collapse_limit > 1)
+		join_collapse_limit = LIFTED_COLLAPSE_LIMIT;
+}
+
+void
+planning_end(Planning *planning)
+{
+	innermost = planning->outer;
+	if (planning->is_active || current_planning() != NULL)
+		write_settings(&planning->outer_settings);
+	if (planning->is_active)
+		stats_release();
+	record_planner_leave();
+}
+
+static void
+warn_of_table(Oid relid, const char *problem)
+{
+	Planning *planning = current_planning();
+
+	if (list_member_oid(planning->warned_tables, relid))
+		return;
+	planning->warned_tables = lappend_oid(planning->warned_tables, relid);
+
+	char *name = quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(relid)), get_rel_name(relid));
+	char *call = psprintf("SELECT cbo.analyze(%s)", quote_literal_cstr(name));
+
+	record_warning(psprintf("table %s %s; run %s", name, problem, call));
+	if (cbo_show_warnings)
+		ereport(WARNING, errmsg("table \"%s\" %s", get_rel_name(relid), problem), errhint("Run %s.", call));
+}
+
+void
+warn_of_missing_statistics(PlannerInfo *root, RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	if ((!cbo_show_warnings && !record_is_active()) || cbo_estimator == ESTIMATOR_POSTGRES || IS_DUMMY_REL(rel))
+		return;
+	foreach (cell, table_leaves(root, rel))
+	{
+		RelOptInfo *leaf = lfirst(cell);
+		double rows;
+
+		if (!table_is_plain(root, leaf) || table_current_stats(root, leaf, &rows) != NULL)
+			continue;
+		warn_of_table(planner_rt_fetch(leaf->relid, root)->relid,
+		              table_stats(root, leaf) == NULL ? "has no pg_cbo statistics"
+		                                              : "has changed in size since its pg_cbo statistics were gathered");
+	}
+}

@@ -1,0 +1,47 @@
+/* The state of one call of the planner. Calls nest when planning runs a function. */
+#ifndef CBO_PLANNER_PLANNING_H
+#define CBO_PLANNER_PLANNING_H
+
+#include "nodes/pathnodes.h"
+#include "portability/instr_time.h"
+
+/* The server's settings that pg_cbo changes while it plans. */
+typedef struct BorrowedSettings
+{
+	int from_collapse_limit;
+	int join_collapse_limit;
+	double random_page_cost;
+	bool enable_hashjoin;
+	bool enable_mergejoin;
+	bool enable_nestloop;
+	bool enable_material;
+} BorrowedSettings;
+
+typedef struct Planning
+{
+	struct Planning *outer;
+	bool is_active;
+	MemoryContext context;
+	BorrowedSettings user_settings;
+	BorrowedSettings outer_settings; /* as an enclosing call had changed them */
+
+	int64 steps_spent;
+	double search_seconds;
+
+	List *tables; /* OIDs of those seen so far */
+	double table_pages;
+	List *warned_tables;
+	List *column_statistics;
+	struct JoinCapture *capture;
+} Planning;
+
+/* NULL outside the planner, and where pg_cbo stands aside. */
+extern Planning *current_planning(void);
+
+extern void planning_begin(Planning *planning, bool is_active);
+extern void planning_end(Planning *planning);
+
+/* Says, once, that a table is planned without statistics. */
+extern void warn_of_missing_statistics(PlannerInfo *root, RelOptInfo *rel);
+
+#endif

@@ -1,0 +1,52 @@
+/* Plans a query level that reads one relation. */
+#include "postgres.h"
+
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+
+#include "estimate/scan_rows.h"
+#include "estimate/units.h"
+#include "planner/effort.h"
+#include "planner/ordered_scan.h"
+#include "planner/planning.h"
+#include "planner/scan_paths.h"
+#include "planner/single_table.h"
+
+/* The time that PostgreSQL expects, if it may stop early. The paths are in order of total cost. */
+static double
+expected_time(PlannerInfo *root, const RelOptInfo *rel)
+{
+	double cost = ((Path *) linitial(rel->pathlist))->total_cost;
+	ListCell *cell;
+
+	if (root->limit_tuples > 0)
+		foreach (cell, rel->pathlist)
+		{
+			const Path *path = lfirst(cell);
+			double share = Min(root->limit_tuples / Max(path->rows, 1), 1);
+
+			if (pathkeys_contained_in(root->query_pathkeys, path->pathkeys))
+				cost = Min(cost, path->startup_cost + share * (path->total_cost - path->startup_cost));
+		}
+	return cost * NANOSECONDS_PER_COST_UNIT;
+}
+
+void
+plan_single_table(PlannerInfo *root, RelOptInfo *rel)
+{
+	if (rel->pathlist == NIL || IS_DUMMY_REL(rel) || rel->rtekind == RTE_RESULT)
+		return;
+
+	warn_of_missing_statistics(root, rel);
+
+	double budget = sampling_budget(expected_time(root, rel));
+
+	/* A lookup by key is as it should be, and must not pay for finding that out. */
+	if (budget == 0 && rel->rows <= 1 && rel->indexlist != NIL && cbo_estimator == ESTIMATOR_SKETCH)
+		return;
+
+	ScanEstimate *scan = estimate_scan(root, rel, NULL, Min(budget, MOST_TABLE_BUDGET));
+
+	apply_scan_estimate(root, scan);
+	charge_for_late_matches(root, scan);
+}

@@ -1,0 +1,14 @@
+/* Completes a join tree with nested loops only, so that it streams and keeps its first input's order. */
+#ifndef CBO_SEARCH_PIPELINE_H
+#define CBO_SEARCH_PIPELINE_H
+
+#include "search/search.h"
+
+/*
+ * Joins all other relations to "first", greedily. Right sides of several relations are taken from
+ * the tree "whole". Returns NULL if no such tree is found that costs less than max_cost.
+ */
+extern const JoinTree *pipeline_complete(const SearchRequest *request, const JoinTree *first,
+                                         const JoinTree *whole, double max_cost);
+
+#endif
