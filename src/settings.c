@@ -26,7 +26,7 @@ int cbo_correlated_multi_key_joins = MULTI_KEY_LARGEST;
 double cbo_deserialization_factor = 1.0;
 bool cbo_costmodel_extended = true;
 int cbo_join_shape = JOIN_SHAPE_BUSHY;
-int cbo_exhaustive_limit = 64;
+int cbo_exhaustive_limit = 10;
 int cbo_planning_budget = 250;
 
 static const struct config_enum_entry estimator_names[] = {{"sketch", ESTIMATOR_SKETCH, false},

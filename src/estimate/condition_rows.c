@@ -34,7 +34,9 @@ load_pair(const PairTest *test, int pair)
 	{
 		const Var *var = lfirst(cell);
 		const SampleColumn *column = column_of(test->problem, var);
-		uint16 code = column->codes[particles_rows(test->pairs, test->problem->rel_of_relid[var->varno])[pair]];
+		uint16 code =
+		    column
+		        ->codes[particles_rows(test->pairs, test->problem->rel_of_relid[var->varno])[pair]];
 
 		if (code == SAMPLE_CODE_TOO_WIDE)
 			return false;
@@ -87,11 +89,12 @@ draw_pairs(const JoinProblem *problem, SampleJoiner *joiner, RelSet rels)
 	int second = relset_next(rels, first);
 	const ScanEstimate *scan = problem->rels[first].scan;
 	JoinStep step = {relset_of(second), second, JOIN_KIND_INNER};
-	Forecast forecast = forecast_step(problem, relset_of(first), &step, problem->rels[second].scan->rows);
+	Forecast forecast =
+	    forecast_step(problem, relset_of(first), &step, problem->rels[second].scan->rows);
 	Particles *pairs = NULL;
 
-	sample_join(joiner, particles_of_sample(scan->sample, first), relset_of(first), Max(scan->rows, 1),
-	            &step, &forecast, &pairs);
+	sample_join(joiner, particles_of_sample(scan->sample, first), relset_of(first),
+	            Max(scan->rows, 1), &step, &forecast, &pairs);
 	return pairs;
 }
 
@@ -121,7 +124,8 @@ sample_conditions(JoinProblem *problem, SampleJoiner *joiner)
 		if (test.tested > 0)
 		{
 			double npairs = test.pairs->count;
-			Verdict verdict = weigh_evidence(test.passed / test.tested * npairs, 1, source->guessed_selectivity * npairs);
+			Verdict verdict = weigh_evidence(test.passed / test.tested * npairs, 1,
+			                                 source->guessed_selectivity * npairs);
 
 			condition->selectivity = Min(verdict.rows / npairs, 1);
 		}

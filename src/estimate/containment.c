@@ -14,9 +14,9 @@
 /* One or more equalities between the added relation and a single joined one. */
 typedef struct KeyMatch
 {
-	double domain;     /* the distinct values that the two sides' keys are drawn from */
-	double own_ndv;    /* the added relation's */
-	double own_share;  /* of its rows, those with no null in the key */
+	double domain;    /* the distinct values that the two sides' keys are drawn from */
+	double own_ndv;   /* the added relation's */
+	double own_share; /* of its rows, those with no null in the key */
 	double other_share;
 } KeyMatch;
 
@@ -51,7 +51,7 @@ joint_ndv(const ProblemRel *rel, KeyMask keys)
 
 	if (covers_unique_index(rel, keys) && (keys & (keys - 1)) != 0)
 		return Max(rel->scan->table_rows, 1);
-	keymask_foreach(slot, keys)
+	keymask_foreach (slot, keys)
 	{
 		largest = Max(largest, rel->keys[slot]->ndv);
 		product *= Max(rel->keys[slot]->ndv, 1);
@@ -76,7 +76,7 @@ keys_in_classes_of(const ProblemRel *holder, const ProblemRel *rel, KeyMask keys
 {
 	KeyMask held = 0;
 
-	keymask_foreach(slot, keys)
+	keymask_foreach (slot, keys)
 	{
 		for (int i = 0; i < holder->nkeys; i++)
 			if (holder->keys[i]->equals == rel->keys[slot]->equals)
@@ -90,7 +90,7 @@ not_null_share(const ProblemRel *rel, KeyMask keys)
 {
 	double share = 1;
 
-	keymask_foreach(slot, keys)
+	keymask_foreach (slot, keys)
 	{
 		share = Min(share, 1 - rel->keys[slot]->null_share);
 	}
@@ -162,7 +162,7 @@ match_all_keys(const JoinProblem *problem, RelSet joined, const ProblemRel *rel,
 		RelSet holders = joined;
 		KeyMask together = 0;
 
-		keymask_foreach(slot, keys)
+		keymask_foreach (slot, keys)
 		{
 			if (relset_overlaps(holders, rel->keys[slot]->equals->rels))
 			{
@@ -191,7 +191,8 @@ key_selectivity(const JoinProblem *problem, RelSet joined, int rel, KeyMask keys
 }
 
 static void
-apply_conditions(const JoinProblem *problem, RelSet joined, const JoinStep *step, Forecast *forecast)
+apply_conditions(const JoinProblem *problem, RelSet joined, const JoinStep *step,
+                 Forecast *forecast)
 {
 	RelSet result = relset_union(joined, step->added);
 	bool is_outer = step->kind != JOIN_KIND_INNER && step->kind != JOIN_KIND_SEMI;
@@ -238,7 +239,8 @@ forecast_step(const JoinProblem *problem, RelSet joined, const JoinStep *step, d
 		{
 			double table_rows = Max(rel->scan->table_rows, 1);
 			double kept = Min(added_rows, rel->scan->rows) * forecast.condition_selectivity;
-			double ndv = ndv_after_filter(Min(match.own_ndv, table_rows), table_rows, kept / table_rows);
+			double ndv =
+			    ndv_after_filter(Min(match.own_ndv, table_rows), table_rows, kept / table_rows);
 
 			forecast.match_rate *= match.other_share * Min(ndv / match.domain, 1);
 		}

@@ -7,8 +7,8 @@
 /* For each row of the relations already joined. */
 typedef struct Forecast
 {
-	double fanout;     /* matching rows */
-	double match_rate; /* the chance of at least one */
+	double fanout;                /* matching rows */
+	double match_rate;            /* the chance of at least one */
 	double condition_selectivity; /* the part of the fanout that is not owed to equalities */
 	double result_selectivity;    /* of filters on an outer join's result */
 	bool keeps_unmatched;         /* one of them discards every matched row */

@@ -137,7 +137,8 @@ start_test(FilterRun *run, Predicate *predicate, Test *test)
 
 	run->running = predicate;
 	predicate_start(predicate);
-	*test = (Test){predicate, 0, palloc(sizeof(SampleColumn *) * list_length(predicate->vars)), NULL};
+	*test =
+	    (Test){predicate, 0, palloc(sizeof(SampleColumn *) * list_length(predicate->vars)), NULL};
 	foreach (cell, predicate->vars)
 		test->columns[test->ncolumns++] = run->sample->columns[lfirst_node(Var, cell)->varattno];
 	if (test->ncolumns == 1)

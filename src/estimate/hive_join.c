@@ -3,10 +3,10 @@
 
 #include <math.h>
 
-/* The graph and the server's parser both name a type Constraint. This file uses neither. */
-#define Constraint GraphConstraint
+/* The graph and the server's parser both name a type JoinConstraint. This file uses neither. */
+#define JoinConstraint GraphConstraint
 #include "search/graph.h"
-#undef Constraint
+#undef JoinConstraint
 
 #include "optimizer/optimizer.h"
 

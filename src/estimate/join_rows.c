@@ -156,7 +156,8 @@ join_estimator_create(JoinProblem *problem, double budget, double expected_sets)
 	estimator->problem = problem;
 	if (cbo_estimator != ESTIMATOR_SKETCH)
 		estimator->other_model = other_model_create(problem);
-	else if (budget > 0 && estimate_scans(problem, budget * FILTER_SHARE) && nrels <= MAX_SAMPLED_RELS)
+	else if (budget > 0 && estimate_scans(problem, budget * FILTER_SHARE) &&
+	         nrels <= MAX_SAMPLED_RELS)
 	{
 		double affordable = budget * (1 - FILTER_SHARE) / expected_sets / PARTICLE_COST;
 
@@ -187,8 +188,7 @@ bounded(double rows)
 	return rows > FEWEST_ROWS ? Min(rows, MOST_ROWS) : FEWEST_ROWS;
 }
 
-static double
-unrounded_rows(JoinEstimator *estimator, RelSet set);
+static double unrounded_rows(JoinEstimator *estimator, RelSet set);
 
 static double
 added_rows(JoinEstimator *estimator, const JoinStep *step)
@@ -224,7 +224,8 @@ rows_by_formula(JoinEstimator *estimator, RelSet set)
 		Forecast forecast = forecast_step(estimator->problem, joined, &steps[i], added);
 
 		if (estimator->other_model != NULL)
-			rows = bounded(other_model_rows(estimator->other_model, joined, rows, &steps[i], added, &forecast));
+			rows = bounded(other_model_rows(estimator->other_model, joined, rows, &steps[i], added,
+			                                &forecast));
 		else
 			rows = rows_after_step(&steps[i], &forecast, rows, added);
 		joined = relset_union(joined, steps[i].added);
@@ -240,7 +241,8 @@ take_step(JoinEstimator *estimator, SetEstimate *estimate, bool with_particles)
 {
 	const JoinStep *step = &estimate->step;
 	SetEstimate *before = estimate->before;
-	const RelSample *sample = step->rel >= 0 ? estimator->problem->rels[step->rel].scan->sample : NULL;
+	const RelSample *sample =
+	    step->rel >= 0 ? estimator->problem->rels[step->rel].scan->sample : NULL;
 	double added = added_rows(estimator, step);
 
 	if (before == NULL)
@@ -259,11 +261,13 @@ take_step(JoinEstimator *estimator, SetEstimate *estimate, bool with_particles)
 	if (sample == NULL || sample->nrows == 0 || step->kind == JOIN_KIND_FULL)
 		estimate->particles = particles;
 	else if (particles == NULL)
-		estimate->particles = step->kind == JOIN_KIND_INNER ? particles_of_sample(sample, step->rel) : NULL;
+		estimate->particles =
+		    step->kind == JOIN_KIND_INNER ? particles_of_sample(sample, step->rel) : NULL;
 	else
 	{
-		estimate->is_sampled |= sample_join(estimator->joiner, particles, before->set, before->rows, step,
-		                                    &forecast, with_particles ? &estimate->particles : NULL);
+		estimate->is_sampled |=
+		    sample_join(estimator->joiner, particles, before->set, before->rows, step, &forecast,
+		                with_particles ? &estimate->particles : NULL);
 		estimate->has_particles = with_particles;
 	}
 	estimate->rows = rows_after_step(step, &forecast, before->rows, added);
@@ -324,7 +328,8 @@ estimate_set(JoinEstimator *estimator, RelSet set)
 static double
 unrounded_rows(JoinEstimator *estimator, RelSet set)
 {
-	return estimator->joiner != NULL ? estimate_set(estimator, set)->rows : rows_by_formula(estimator, set);
+	return estimator->joiner != NULL ? estimate_set(estimator, set)->rows
+	                                 : rows_by_formula(estimator, set);
 }
 
 double
@@ -340,14 +345,16 @@ estimate_join_source(JoinEstimator *estimator, RelSet set)
 {
 	if (cbo_estimator != ESTIMATOR_SKETCH)
 		return cbo_estimator == ESTIMATOR_HIVE ? "hive" : "postgres";
-	return estimator->joiner != NULL && estimate_set(estimator, set)->is_sampled ? "joined samples" : "containment";
+	return estimator->joiner != NULL && estimate_set(estimator, set)->is_sampled ? "joined samples"
+	                                                                             : "containment";
 }
 
 double
 estimate_fetches(JoinEstimator *estimator, RelSet outer, int rel, KeyMask keys)
 {
 	const JoinProblem *problem = estimator->problem;
-	double expected = problem->rels[rel].scan->table_rows * key_selectivity(problem, outer, rel, keys);
+	double expected =
+	    problem->rels[rel].scan->table_rows * key_selectivity(problem, outer, rel, keys);
 	ListCell *cell;
 
 	if (estimator->joiner == NULL || keys == 0)
@@ -367,7 +374,9 @@ estimate_fetches(JoinEstimator *estimator, RelSet outer, int rel, KeyMask keys)
 
 	Fetches *fetches = palloc(sizeof(Fetches));
 
-	*fetches = (Fetches){rel, keys, sample_fetches(estimator->joiner, estimate->particles, estimate->rows, rel, keys, expected)};
+	*fetches = (Fetches){rel, keys,
+	                     sample_fetches(estimator->joiner, estimate->particles, estimate->rows, rel,
+	                                    keys, expected)};
 	estimate->fetches = lappend(estimate->fetches, fetches);
 	return fetches->rows;
 }

@@ -10,7 +10,8 @@ typedef struct JoinEstimator JoinEstimator;
  * Re-estimates the problem's relations, and prepares to estimate about "expected_sets" of their
  * joins, all in about "budget" nanoseconds. With a budget of 0 it uses formulas alone.
  */
-extern JoinEstimator *join_estimator_create(JoinProblem *problem, double budget, double expected_sets);
+extern JoinEstimator *join_estimator_create(JoinProblem *problem, double budget,
+                                            double expected_sets);
 
 /* Nanoseconds that a new set is expected to take. */
 extern double join_estimator_set_cost(const JoinEstimator *estimator);

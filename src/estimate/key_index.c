@@ -50,7 +50,8 @@ find_or_add_group(KeyIndex *index, uint32 hash)
 {
 	uint32 bucket = hash & index->bucket_mask;
 
-	while (index->buckets[bucket] != NO_GROUP && index->group_hashes[index->buckets[bucket]] != hash)
+	while (index->buckets[bucket] != NO_GROUP &&
+	       index->group_hashes[index->buckets[bucket]] != hash)
 		bucket = (bucket + 1) & index->bucket_mask;
 	if (index->buckets[bucket] == NO_GROUP)
 	{

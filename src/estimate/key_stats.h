@@ -10,7 +10,8 @@ extern void keys_describe(JoinProblem *problem);
 /* Takes, for keys without current statistics, what blocks sampled since have shown. */
 extern void keys_learn_from_samples(JoinProblem *problem);
 
-/* The distinct values among "rows" rows, of which "sampled" held "distinct", "singles" only once. */
+/* The distinct values among "rows" rows, of which "sampled" held "distinct", "singles" only once.
+ */
 extern double extrapolate_distinct(double distinct, double singles, double sampled, double rows);
 
 #endif

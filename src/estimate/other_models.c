@@ -55,7 +55,8 @@ list_equalities(const JoinProblem *problem, RelSet joined, RelSet added, KeyPair
 
 		keymask_foreach (slot, keys)
 			if (count < MAX_KEYS_PER_REL)
-				pairs[count++] = (KeyPair){smallest_key(target->keys[slot]->equals, joined), target->keys[slot]};
+				pairs[count++] =
+				    (KeyPair){smallest_key(target->keys[slot]->equals, joined), target->keys[slot]};
 		relset_add(&earlier, rel);
 	}
 	return count;
@@ -85,7 +86,8 @@ postgres_selectivity(OtherModel *model, KeyPair pair)
 	join.min_righthand = join.syn_righthand = problem->rels[pair.added->rel].info->relids;
 	known->pair = pair;
 	if (OidIsValid(equality))
-		known->selectivity = join_selectivity(problem->root, equality, list_make2(pair.joined->expr, pair.added->expr),
+		known->selectivity = join_selectivity(problem->root, equality,
+		                                      list_make2(pair.joined->expr, pair.added->expr),
 		                                      equals->collation, JOIN_INNER, &join);
 	else
 		known->selectivity = 1 / Max(Max(pair.joined->ndv, pair.added->ndv), DEFAULT_NUM_DISTINCT);
@@ -94,16 +96,20 @@ postgres_selectivity(OtherModel *model, KeyPair pair)
 }
 
 static HiveJoinInput
-hive_input(const JoinProblem *problem, RelSet side, double rows, const JoinKey **keys, int nkeys, double *ndv)
+hive_input(const JoinProblem *problem, RelSet side, double rows, const JoinKey **keys, int nkeys,
+           double *ndv)
 {
-	HiveJoinInput input = {.rows = rows, .table_rows = rows, .ndv = ndv, .is_single_table = relset_count(side) == 1};
+	HiveJoinInput input = {
+	    .rows = rows, .table_rows = rows, .ndv = ndv, .is_single_table = relset_count(side) == 1};
 	KeyMask of_first_rel = 0;
 
 	for (int i = 0; i < nkeys; i++)
 	{
 		bool is_table = problem->rels[keys[i]->rel].info->rtekind == RTE_RELATION;
 
-		ndv[i] = keys[i]->has_stats || (!is_table && cbo_fetch_column_stats && keys[i]->ndv > 0) ? keys[i]->ndv : -1;
+		ndv[i] = keys[i]->has_stats || (!is_table && cbo_fetch_column_stats && keys[i]->ndv > 0)
+		             ? keys[i]->ndv
+		             : -1;
 		if (keys[i]->rel == keys[0]->rel)
 			of_first_rel |= keymask_of(keys[i]->slot);
 	}
@@ -143,7 +149,8 @@ other_model_rows(OtherModel *model, RelSet joined, double rows, const JoinStep *
 
 	if (cbo_estimator == ESTIMATOR_HIVE)
 		return hive_rows(model->problem, pairs, npairs, joined, rows, step, added_rows) *
-		       (step->kind == JOIN_KIND_INNER ? forecast->condition_selectivity : forecast->result_selectivity);
+		       (step->kind == JOIN_KIND_INNER ? forecast->condition_selectivity
+		                                      : forecast->result_selectivity);
 
 	Forecast own = *forecast;
 

@@ -12,7 +12,7 @@ typedef uint64 KeyMask;
 
 #define MAX_KEYS_PER_REL 64
 
-#define keymask_foreach(slot, mask) \
+#define keymask_foreach(slot, mask)                                                                \
 	for (int slot = keymask_next(mask, -1); (slot) >= 0; (slot) = keymask_next(mask, slot))
 
 static inline KeyMask
@@ -60,19 +60,19 @@ typedef struct ProblemRel
 	RelOptInfo *info;
 	ScanEstimate *scan;
 	int nkeys;
-	JoinKey **keys;    /* in order of attribute number */
-	List *unique_keys; /* a KeyMask for each unique index that the keys cover */
+	JoinKey **keys;     /* in order of attribute number */
+	List *unique_keys;  /* a KeyMask for each unique index that the keys cover */
 	Bitmapset *columns; /* that its joins read */
 } ProblemRel;
 
 /* More on the graph's Condition of the same number. */
 typedef struct ConditionSource
 {
-	RestrictInfo *restriction; /* NULL if PostgreSQL derives it when needed */
+	RestrictInfo *restriction;  /* NULL if PostgreSQL derives it when needed */
 	double guessed_selectivity; /* PostgreSQL's */
-	bool sees_null_rows; /* that an outer join made up */
-	bool decides_match;        /* it is in an outer join's ON, and no filter on the result */
-	bool keeps_unmatched;      /* "IS NULL", of a column that only an outer join makes null */
+	bool sees_null_rows;        /* that an outer join made up */
+	bool decides_match;         /* it is in an outer join's ON, and no filter on the result */
+	bool keeps_unmatched;       /* "IS NULL", of a column that only an outer join makes null */
 } ConditionSource;
 
 typedef struct JoinProblem

@@ -12,7 +12,8 @@
 #include "estimate/evidence.h"
 #include "estimate/sample_join.h"
 
-/* A first step starts from plain rows, of which few may matter: it looks at this many times more. */
+/* A first step starts from plain rows, of which few may matter: it looks at this many times more.
+ */
 #define FIRST_STEP_FACTOR 4
 
 /* A smaller share of the formula is not worth particles of its own. */
@@ -159,7 +160,8 @@ static Probing
 start_probing(SampleJoiner *joiner, Particles *particles, int rel, KeyMask keys)
 {
 	const ProblemRel *target = &joiner->problem->rels[rel];
-	Probing probing = {.joiner = joiner, .particles = particles, .rel = rel, .sample = target->scan->sample};
+	Probing probing = {
+	    .joiner = joiner, .particles = particles, .rel = rel, .sample = target->scan->sample};
 	KeyMask supplied = 0;
 	double not_null = 1;
 
@@ -168,7 +170,8 @@ start_probing(SampleJoiner *joiner, Particles *particles, int rel, KeyMask keys)
 	keymask_foreach (slot, keys)
 	{
 		const JoinKey *key = target->keys[slot];
-		const JoinKey *supplier = key_column(joiner->problem, key) ? find_supplier(&probing, key) : NULL;
+		const JoinKey *supplier =
+		    key_column(joiner->problem, key) ? find_supplier(&probing, key) : NULL;
 
 		if (supplier == NULL || probing.nkeys == KEY_INDEX_MAX_COLUMNS)
 			continue;
@@ -195,7 +198,8 @@ start_probing(SampleJoiner *joiner, Particles *particles, int rel, KeyMask keys)
 static inline double
 weight_of(const Probing *probing, int p)
 {
-	return probing->particles->weights != NULL ? probing->particles->weights[p] : probing->equal_weight;
+	return probing->particles->weights != NULL ? probing->particles->weights[p]
+	                                           : probing->equal_weight;
 }
 
 /* The share of the joined rows that a particle stands for by chance. */
@@ -251,7 +255,8 @@ group_has_row(const RowGroups *members, int group, uint16 row)
 	return low < members->starts[group + 1] && members->rows[low] == row;
 }
 
-/* In a self-join a particle's own row is sure to be in the sample, so it stands for itself alone. */
+/* In a self-join a particle's own row is sure to be in the sample, so it stands for itself alone.
+ */
 static void
 discount_own_rows(const Probing *probing, const RowGroups *members, double rate)
 {
@@ -270,7 +275,8 @@ discount_own_rows(const Probing *probing, const RowGroups *members, double rate)
 		const uint16 *rows = particles_rows(probing->particles, rel);
 
 		for (int p = 0; p < probing->count; p++)
-			if (rows[p] != NO_ROW && groups[p] != NO_GROUP && index->group_of_row[rows[p]] == groups[p] &&
+			if (rows[p] != NO_ROW && groups[p] != NO_GROUP &&
+			    index->group_of_row[rows[p]] == groups[p] &&
 			    (index->table_rows == NULL || index->table_rows[groups[p]] == 0) &&
 			    group_has_row(members, groups[p], rows[p]))
 				matches[p] = Max(matches[p] - (float) (1 / rate) + 1, 1);
@@ -333,7 +339,8 @@ match_chance(double matches, double selectivity)
 	return selectivity >= 1 ? Min(matches, 1) : -expm1(matches * log1p(-selectivity));
 }
 
-/* A partial sample misses some keys altogether; "detection" is the chance to catch a present one. */
+/* A partial sample misses some keys altogether; "detection" is the chance to catch a present one.
+ */
 static double
 judge_match_rate(const Probing *probing, const Forecast *forecast, double selectivity,
                  double prior_share, double *seen)
@@ -367,7 +374,9 @@ draw_result(const Probing *probing, const Outcome *outcome, bool adds_rows)
 	{
 		double weight = weight_of(probing, p);
 		double matches = probing->lookup != NULL ? joiner->matches[p] : 0;
-		double chance = outcome->unmatched_scale > 0 || !adds_rows ? match_chance(matches, outcome->selectivity) : 0;
+		double chance = outcome->unmatched_scale > 0 || !adds_rows
+		                    ? match_chance(matches, outcome->selectivity)
+		                    : 0;
 		double rowless = weight * (1 - chance) * outcome->unmatched_scale;
 
 		if (!adds_rows)
@@ -380,8 +389,9 @@ draw_result(const Probing *probing, const Outcome *outcome, bool adds_rows)
 			/* A hot key may have rows although none in the sample passed. */
 			if (group_size(members, group) == 0)
 				members = &probing->lookup->index->members;
-			joiner->broods[nbroods++] = (Brood){(float) (weight * matches * outcome->matched_scale), p,
-			                                    group_size(members, group), members->rows + members->starts[group]};
+			joiner->broods[nbroods++] =
+			    (Brood){(float) (weight * matches * outcome->matched_scale), p,
+			            group_size(members, group), members->rows + members->starts[group]};
 		}
 		if (adds_rows && outcome->independent_share > 0)
 			joiner->broods[nbroods++] =
@@ -395,20 +405,22 @@ draw_result(const Probing *probing, const Outcome *outcome, bool adds_rows)
 
 	/* Even if every successor was kept, they are no surer than what they came from. */
 	if (result != NULL && result->grain == 0 &&
-	    (particle_grain(probing) > 0 || probing->sample->rate < 1 || outcome->independent_share > 0))
+	    (particle_grain(probing) > 0 || probing->sample->rate < 1 ||
+	     outcome->independent_share > 0))
 		result->grain = 1.0 / result->count;
 	return result;
 }
 
 /* Splits the result's weight, which is 1 in all, among the kinds of successor. */
 static Particles *
-result_particles(const Probing *probing, JoinKind kind, const Forecast *forecast, double prior_share,
-                 double seen_matched, double selectivity)
+result_particles(const Probing *probing, JoinKind kind, const Forecast *forecast,
+                 double prior_share, double seen_matched, double selectivity)
 {
 	bool keeps_matched = kind != JOIN_KIND_ANTI && !forecast->keeps_unmatched;
 	bool adds_rows = keeps_matched && kind != JOIN_KIND_SEMI;
 	double matched = !keeps_matched ? 0 : adds_rows ? forecast->fanout : forecast->match_rate;
-	double unmatched = kind == JOIN_KIND_INNER || kind == JOIN_KIND_SEMI ? 0 : 1 - forecast->match_rate;
+	double unmatched =
+	    kind == JOIN_KIND_INNER || kind == JOIN_KIND_SEMI ? 0 : 1 - forecast->match_rate;
 	double total = Max(matched + unmatched, 1e-300);
 	double seen = seen_matched;
 	Outcome outcome = {.selectivity = selectivity};
@@ -447,12 +459,15 @@ sample_join(SampleJoiner *joiner, Particles *particles, RelSet joined, double ro
 		return false;
 	}
 
-	/* The sample is blind to other conditions, keys that were not supplied, and unsampled filters. */
-	double selectivity = forecast->condition_selectivity * rel->scan->rows * sample->rate / sample->npassing;
+	/* The sample is blind to other conditions, keys that were not supplied, and unsampled filters.
+	 */
+	double selectivity =
+	    forecast->condition_selectivity * rel->scan->rows * sample->rate / sample->npassing;
 
 	if (probing.lookup->keys != keys)
-		selectivity *= key_selectivity(problem, joined, step->rel, keys) /
-		               Max(key_selectivity(problem, joined, step->rel, probing.lookup->keys), 1e-300);
+		selectivity *=
+		    key_selectivity(problem, joined, step->rel, keys) /
+		    Max(key_selectivity(problem, joined, step->rel, probing.lookup->keys), 1e-300);
 	selectivity = Max(selectivity, 1e-30);
 	count_matches(&probing, &probing.lookup->passing, sample->rate);
 	discount_own_rows(&probing, &probing.lookup->passing, sample->rate);
@@ -462,15 +477,17 @@ sample_join(SampleJoiner *joiner, Particles *particles, RelSet joined, double ro
 
 	if (step->kind != JOIN_KIND_INNER)
 	{
-		double match_rate = judge_match_rate(&probing, forecast, Min(selectivity, 1), verdict.prior_share, &seen_matched);
+		double match_rate = judge_match_rate(&probing, forecast, Min(selectivity, 1),
+		                                     verdict.prior_share, &seen_matched);
 		double least_unmatched = verdict.prior_share > 0 ? LEAST_UNMATCHED_SHARE : 0;
 
-		forecast->match_rate = Min(Min(match_rate, verdict.rows * selectivity), 1 - least_unmatched);
+		forecast->match_rate =
+		    Min(Min(match_rate, verdict.rows * selectivity), 1 - least_unmatched);
 	}
 	forecast->fanout = verdict.rows * selectivity;
 	if (result != NULL)
-		*result = result_particles(&probing, step->kind, forecast, verdict.prior_share, seen_matched,
-		                           Min(selectivity, 1));
+		*result = result_particles(&probing, step->kind, forecast, verdict.prior_share,
+		                           seen_matched, Min(selectivity, 1));
 	return verdict.prior_share < 0.5;
 }
 
@@ -490,7 +507,8 @@ sample_fetches(SampleJoiner *joiner, Particles *particles, double rows, int rel,
 
 	/* The filter may have examined only a prefix of the sample. */
 	const RowGroups *members = &probing.lookup->index->members;
-	int all_rows = key_column(joiner->problem, joiner->problem->rels[rel].keys[keymask_next(keys, -1)])->nrows;
+	int all_rows =
+	    key_column(joiner->problem, joiner->problem->rels[rel].keys[keymask_next(keys, -1)])->nrows;
 	double rate = Min(sample->rate * all_rows / sample->nrows, 1);
 
 	count_matches(&probing, members, rate);

@@ -19,11 +19,13 @@ key_for_member(PlannerInfo *root, const PathKey *pathkey, const EquivalenceMembe
 	while (IsA(expr, RelabelType))
 		expr = ((RelabelType *) expr)->arg;
 	if (!IsA(expr, Var) ||
-	    !table_column_is_readable(root, root->simple_rel_array[((Var *) expr)->varno], ((Var *) expr)->varattno))
+	    !table_column_is_readable(root, root->simple_rel_array[((Var *) expr)->varno],
+	                              ((Var *) expr)->varattno))
 		return NULL;
 
 	Oid opno = get_opfamily_member(pathkey->pk_opfamily, type, type,
-	                               compat_pathkey_descends(pathkey) ? BTGreaterStrategyNumber : BTLessStrategyNumber);
+	                               compat_pathkey_descends(pathkey) ? BTGreaterStrategyNumber
+	                                                                : BTLessStrategyNumber);
 
 	/* Comparisons of numerics cannot fail either, although they are not declared leakproof. */
 	if (!OidIsValid(opno) || (type != NUMERICOID && !get_func_leakproof(get_opcode(opno))) ||

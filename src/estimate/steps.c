@@ -72,7 +72,7 @@ step_order_create(const JoinGraph *graph, const double *priorities)
 }
 
 static bool
-is_performed_in(const Constraint *constraint, RelSet set)
+is_performed_in(const JoinConstraint *constraint, RelSet set)
 {
 	if (!relset_is_subset(constraint->min_right, set))
 		return false;
@@ -102,15 +102,15 @@ place_right_sides(Walk *walk, const int *constraints, int nconstraints)
 
 	for (int i = nconstraints - 1; i >= 0 && walk->nsteps > 0; i--)
 	{
-		const Constraint *constraint = &order->graph->constraints[constraints[i]];
+		const JoinConstraint *constraint = &order->graph->constraints[constraints[i]];
 		RelSet right = order->rights[constraints[i]];
 		RelSet added = constraint->min_right;
 
 		if (!relset_is_subset(right, walk->unplaced) ||
 		    relset_overlaps(order->lefts[constraints[i]], walk->unplaced))
 			continue;
-		walk->steps[walk->nsteps++] =
-		    (JoinStep){added, relset_count(added) == 1 ? relset_next(added, -1) : -1, constraint->kind};
+		walk->steps[walk->nsteps++] = (JoinStep){
+		    added, relset_count(added) == 1 ? relset_next(added, -1) : -1, constraint->kind};
 		walk->unplaced = relset_minus(walk->unplaced, right);
 		relset_foreach (rank, right)
 			walk->frontier = relset_union(walk->frontier, order->neighbors[rank]);

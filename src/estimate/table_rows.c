@@ -182,8 +182,9 @@ sample_blocks(const TableProbe *probe, BlockNumber first_block, double *rows)
 	RelSample *sample = NULL;
 
 	if (attnums != NULL)
-		sample = live_sample_blocks(probe->root, probe->rel, attnums, first_block,
-		                            affordable_rows(probe, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS), rows);
+		sample =
+		    live_sample_blocks(probe->root, probe->rel, attnums, first_block,
+		                       affordable_rows(probe, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS), rows);
 	if (sample == NULL || sample->rate <= 0)
 		return NULL;
 	run_filter(probe, sample, probe->budget);
@@ -261,7 +262,8 @@ estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget,
 
 	if (stats != NULL)
 	{
-		estimate->rows = rel->baserestrictinfo == NIL ? rows : rows * rel->rows / Max(rel->tuples, 1);
+		estimate->rows =
+		    rel->baserestrictinfo == NIL ? rows : rows * rel->rows / Max(rel->tuples, 1);
 		estimate->table_rows = rows;
 		estimate->source = "statistics";
 	}

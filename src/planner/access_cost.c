@@ -78,20 +78,23 @@ index_path_of(Path *path)
 static double
 page_switch_rate(PlannerInfo *root, const IndexOptInfo *index)
 {
-	HeapTuple statistics = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(planner_rt_fetch(index->rel->relid, root)->relid),
-	                                       Int16GetDatum(index->indexkeys[0]), BoolGetDatum(false));
+	HeapTuple statistics = SearchSysCache3(
+	    STATRELATTINH, ObjectIdGetDatum(planner_rt_fetch(index->rel->relid, root)->relid),
+	    Int16GetDatum(index->indexkeys[0]), BoolGetDatum(false));
 	double correlation = 0;
 	AttStatsSlot slot;
 
 	if (statistics == NULL)
 		return 1;
-	if (get_attstatsslot(&slot, statistics, STATISTIC_KIND_CORRELATION, InvalidOid, ATTSTATSSLOT_NUMBERS))
+	if (get_attstatsslot(&slot, statistics, STATISTIC_KIND_CORRELATION, InvalidOid,
+	                     ATTSTATSSLOT_NUMBERS))
 	{
 		correlation = slot.numbers[0];
 		free_attstatsslot(&slot);
 	}
 	ReleaseSysCache(statistics);
-	return Max(1 - correlation * correlation, index->rel->pages / Max(index->rel->tuples, index->rel->pages + 1));
+	return Max(1 - correlation * correlation,
+	           index->rel->pages / Max(index->rel->tuples, index->rel->pages + 1));
 }
 
 static IndexAccess
@@ -100,12 +103,15 @@ table_index_access(PlannerInfo *root, Path *path, IndexPath *index_path)
 	const RelOptInfo *rel = path->parent;
 	const IndexOptInfo *index = index_path->indexinfo;
 	double miss = page_miss_rate(current_planning()) * KERNEL_PAGE_READ;
-	double comparison = INDEX_COMPARISON * (OidIsValid(index->indexcollations[0]) ? TEXT_COMPARISON_FACTOR : 1);
+	double comparison =
+	    INDEX_COMPARISON * (OidIsValid(index->indexcollations[0]) ? TEXT_COMPARISON_FACTOR : 1);
 	double heap_share = path->pathtype == T_IndexOnlyScan ? 1 - rel->allvisfrac : 1;
 	double switches = page_switch_rate(root, index);
 	double fetch = HEAP_FETCH + deform_cost(rel) + switches * (HEAP_PAGE_SWITCH + miss);
 
-	return (IndexAccess){.start_cost = INDEX_DESCENT + comparison * log2(index->tuples + 2) + miss / 2 + heap_share * (1 - switches) * (HEAP_PAGE_SWITCH + miss) +
+	return (IndexAccess){.start_cost = INDEX_DESCENT + comparison * log2(index->tuples + 2) +
+	                                   miss / 2 +
+	                                   heap_share * (1 - switches) * (HEAP_PAGE_SWITCH + miss) +
 	                                   (IsA(path, BitmapHeapPath) ? BITMAP_START : 0),
 	                     .row_cost = INDEX_ENTRY + heap_share * fetch + filter_cost(rel),
 	                     .pages = index->pages + heap_share * rel->pages,
@@ -123,7 +129,8 @@ is_partition_key_probe(const RelOptInfo *rel, const Path *path)
 	{
 		const Var *key = lfirst(cell);
 
-		if (IsA(key, Var) && bms_overlap(rel->attr_needed[key->varattno - rel->min_attr], path->param_info->ppi_req_outer))
+		if (IsA(key, Var) && bms_overlap(rel->attr_needed[key->varattno - rel->min_attr],
+		                                 path->param_info->ppi_req_outer))
 			return true;
 	}
 	return false;
@@ -148,11 +155,14 @@ index_access(PlannerInfo *root, Path *path)
 		IndexAccess part = index_access(root, member);
 
 		/* A member without a fitting index is read whole for every probe. */
-		whole.start_cost += part.index_path != NULL ? part.start_cost : member->total_cost * NANOSECONDS_PER_COST_UNIT;
+		whole.start_cost += part.index_path != NULL
+		                        ? part.start_cost
+		                        : member->total_cost * NANOSECONDS_PER_COST_UNIT;
 		whole.row_cost = Max(whole.row_cost, part.row_cost);
 		whole.pages += part.pages;
 		if (part.index_path != NULL &&
-		    (whole.index_path == NULL || part.index_path->indexinfo->tuples > whole.index_path->indexinfo->tuples))
+		    (whole.index_path == NULL ||
+		     part.index_path->indexinfo->tuples > whole.index_path->indexinfo->tuples))
 			whole.index_path = part.index_path;
 	}
 	if (whole.index_path != NULL && is_partition_key_probe(path->parent, path))
@@ -183,7 +193,8 @@ scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 	IndexAccess access = table_index_access(root, path, index_path);
 	double fetched = Max(index_path->indexselectivity * scan->table_rows, scan->rows);
 
-	return access.start_cost + fetched * access.row_cost + Min(fetched, access.pages) * random_page_nanoseconds();
+	return access.start_cost + fetched * access.row_cost +
+	       Min(fetched, access.pages) * random_page_nanoseconds();
 }
 
 double
@@ -212,18 +223,21 @@ cheapest_scan_cost(PlannerInfo *root, const ScanEstimate *scan)
 
 /* The key of the relation that an index clause compares with another relation's, or -1. */
 static int
-key_of_clause(const JoinProblem *problem, const ProblemRel *rel, const IndexClause *clause, const IndexOptInfo *index)
+key_of_clause(const JoinProblem *problem, const ProblemRel *rel, const IndexClause *clause,
+              const IndexOptInfo *index)
 {
 	const RestrictInfo *source = clause->rinfo;
-	RelSet suppliers = problem_rels_of(problem, bms_difference(source->clause_relids, index->rel->relids), NULL);
+	RelSet suppliers =
+	    problem_rels_of(problem, bms_difference(source->clause_relids, index->rel->relids), NULL);
 
 	if (source->mergeopfamilies == NIL)
 		return -1;
 	for (int slot = 0; slot < rel->nkeys; slot++)
 	{
 		const JoinKey *key = rel->keys[slot];
-		bool is_column = key->attnum != 0 && table_leaf_column(problem->root, rel->info, index->rel, key->attnum) ==
-		                                         index->indexkeys[clause->indexcol];
+		bool is_column = key->attnum != 0 &&
+		                 table_leaf_column(problem->root, rel->info, index->rel, key->attnum) ==
+		                     index->indexkeys[clause->indexcol];
 
 		if (relset_overlaps(key->equals->rels, suppliers) &&
 		    (is_column || (key->attnum == 0 && (equal(key->expr, get_leftop(source->clause)) ||
@@ -235,7 +249,8 @@ key_of_clause(const JoinProblem *problem, const ProblemRel *rel, const IndexClau
 
 /* A B-tree is searched by its leading columns; past a gap, conditions only filter its entries. */
 static void
-describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPath *path, Probe *probe)
+describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPath *path,
+                Probe *probe)
 {
 	const IndexOptInfo *index = path->indexinfo;
 	ProbeSource *source = probe->handle;
@@ -250,8 +265,11 @@ describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPa
 
 		if (clause->indexcol > equal_columns && index->sortopfamily != NULL)
 		{
-			double entries = index->tuples * clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL) *
-			                 key_selectivity(problem, probe->outer, (int) (rel - problem->rels), source->keys);
+			double entries =
+			    index->tuples *
+			    clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER,
+			                           NULL) *
+			    key_selectivity(problem, probe->outer, (int) (rel - problem->rels), source->keys);
 
 			probe->start_cost += entries * NANOSECONDS_PER_OPERATOR;
 			equal_columns = INDEX_MAX_KEYS + 1;
@@ -263,8 +281,10 @@ describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPa
 		else
 			others = lappend(others, clause->rinfo);
 	}
-	source->selectivity = clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL);
-	probe->is_unique = index->unique && equal_columns == index->nkeycolumns && index->rel == rel->info;
+	source->selectivity =
+	    clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL);
+	probe->is_unique =
+	    index->unique && equal_columns == index->nkeycolumns && index->rel == rel->info;
 }
 
 static double
@@ -292,7 +312,11 @@ describe_probe(const JoinProblem *problem, int rel_index, Path *path, RelSet out
 	const ProblemRel *rel = &problem->rels[rel_index];
 	IndexAccess access = index_access(problem->root, path);
 	ProbeSource *source = palloc0(sizeof(ProbeSource));
-	Probe probe = {.outer = outer, .start_cost = access.start_cost, .row_cost = access.row_cost, .pages = access.pages, .handle = source};
+	Probe probe = {.outer = outer,
+	               .start_cost = access.start_cost,
+	               .row_cost = access.row_cost,
+	               .pages = access.pages,
+	               .handle = source};
 
 	source->path = path;
 	if (access.index_path != NULL)
@@ -302,7 +326,8 @@ describe_probe(const JoinProblem *problem, int rel_index, Path *path, RelSet out
 		probe.start_cost = path->total_cost * NANOSECONDS_PER_COST_UNIT;
 		source->selectivity = path->rows / Max(rel->scan->table_rows, 1);
 	}
-	probe.fetched_rows = rel->scan->table_rows * source->selectivity * key_selectivity(problem, outer, rel_index, source->keys);
+	probe.fetched_rows = rel->scan->table_rows * source->selectivity *
+	                     key_selectivity(problem, outer, rel_index, source->keys);
 	if (probe.is_unique)
 		probe.fetched_rows = Min(probe.fetched_rows, 1);
 	probe.distinct_keys = distinct_keys(problem, rel, source->keys, outer);
@@ -324,7 +349,8 @@ list_probes(const JoinProblem *problem, int rel_index, GraphRel *target)
 		bool is_partial;
 		RelSet outer = problem_rels_of(problem, PATH_REQ_OUTER(path), &is_partial);
 
-		if (!is_partial && !bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids) && !compat_path_is_disabled(path))
+		if (!is_partial && !bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids) &&
+		    !compat_path_is_disabled(path))
 			probes[target->nprobes++] = describe_probe(problem, rel_index, path, outer);
 	}
 }

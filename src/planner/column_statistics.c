@@ -80,17 +80,20 @@ describe_distribution(StatisticRow *row, Oid relid, AttrNumber attnum, const Col
 		shares[i] = Float4GetDatum((float4) (distribution->hot_counts[i] / stats->rows));
 	if (ncommon > 0)
 	{
-		set_slot(row, 0, STATISTIC_KIND_MCV, type->eq_opr, collation, type, distribution->hot_values, ncommon);
+		set_slot(row, 0, STATISTIC_KIND_MCV, type->eq_opr, collation, type,
+		         distribution->hot_values, ncommon);
 		set_field(row, Anum_pg_statistic_stanumbers1,
-		          PointerGetDatum(construct_array(shares, ncommon, FLOAT4OID, sizeof(float4), true, TYPALIGN_INT)));
+		          PointerGetDatum(construct_array(shares, ncommon, FLOAT4OID, sizeof(float4), true,
+		                                          TYPALIGN_INT)));
 	}
 	if (distribution->nquantiles > 1 && OidIsValid(type->lt_opr))
-		set_slot(row, 1, STATISTIC_KIND_HISTOGRAM, type->lt_opr, collation, type, distribution->quantiles,
-		         distribution->nquantiles);
+		set_slot(row, 1, STATISTIC_KIND_HISTOGRAM, type->lt_opr, collation, type,
+		         distribution->quantiles, distribution->nquantiles);
 }
 
 static void
-describe_column(StatisticRow *row, PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, const ColumnStats *stats)
+describe_column(StatisticRow *row, PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum,
+                const ColumnStats *stats)
 {
 	const ColumnDistribution *distribution = table_column_distribution(root, rel, attnum);
 
@@ -99,14 +102,17 @@ describe_column(StatisticRow *row, PlannerInfo *root, RelOptInfo *rel, AttrNumbe
 		row->values[field] = 0;
 		row->nulls[field] = field >= Anum_pg_statistic_stanumbers1 - 1;
 	}
-	set_field(row, Anum_pg_statistic_stanullfrac, Float4GetDatum((float4) (stats->nulls / stats->rows)));
+	set_field(row, Anum_pg_statistic_stanullfrac,
+	          Float4GetDatum((float4) (stats->nulls / stats->rows)));
 	set_field(row, Anum_pg_statistic_stawidth, Int32GetDatum((int32) stats->avg_width));
 	if (distribution != NULL)
-		describe_distribution(row, planner_rt_fetch(rel->relid, root)->relid, attnum, stats, distribution);
+		describe_distribution(row, planner_rt_fetch(rel->relid, root)->relid, attnum, stats,
+		                      distribution);
 }
 
 static HeapTuple
-make_tuple(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, const ColumnStats *stats, HeapTuple theirs)
+make_tuple(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, const ColumnStats *stats,
+           HeapTuple theirs)
 {
 	Relation catalog = table_open(StatisticRelationId, AccessShareLock);
 	StatisticRow row;
@@ -140,15 +146,17 @@ agrees(HeapTuple theirs, const ColumnStats *stats)
 static HeapTuple
 better_statistics(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte, AttrNumber attnum)
 {
-	HeapTuple theirs = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(rte->relid), Int16GetDatum(attnum),
-	                                   BoolGetDatum(rte->inh));
+	HeapTuple theirs = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(rte->relid),
+	                                   Int16GetDatum(attnum), BoolGetDatum(rte->inh));
 
 	/* Merging partitions takes time, which a parent that ANALYZE has seen does not repay. */
-	const ColumnStats *stats = rte->inh && theirs != NULL ? NULL : table_column_stats(root, rel, attnum);
+	const ColumnStats *stats =
+	    rte->inh && theirs != NULL ? NULL : table_column_stats(root, rel, attnum);
 	HeapTuple ours = NULL;
 	double rows;
 
-	if (stats != NULL && stats->ndv > 0 && stats->rows > 0 && (theirs == NULL || !agrees(theirs, stats)) &&
+	if (stats != NULL && stats->ndv > 0 && stats->rows > 0 &&
+	    (theirs == NULL || !agrees(theirs, stats)) &&
 	    (rte->inh || theirs == NULL || table_current_stats(root, rel, &rows) != NULL) &&
 	    table_column_is_readable(root, rel, attnum))
 		ours = make_tuple(root, rel, attnum, stats, theirs);
@@ -201,9 +209,11 @@ leave_to_context(HeapTuple tuple)
 }
 
 bool
-supply_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, VariableStatData *column)
+supply_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
+                         VariableStatData *column)
 {
-	if (cbo_estimator != ESTIMATOR_SKETCH || rte->rtekind != RTE_RELATION || attnum <= 0 || column->isunique)
+	if (cbo_estimator != ESTIMATOR_SKETCH || rte->rtekind != RTE_RELATION || attnum <= 0 ||
+	    column->isunique)
 		return false;
 
 	RelOptInfo *rel = rel_of_entry(root, rte, column->rel);

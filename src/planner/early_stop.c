@@ -51,13 +51,16 @@ wanted_share(PlannerInfo *root, double rows)
 	double wanted = root->tuple_fraction;
 	List *grouping = query->groupClause != NIL ? query->groupClause : query->distinctClause;
 
-	if (wanted <= 0 || query->groupingSets != NIL || query->hasWindowFuncs || (query->hasAggs && query->groupClause == NIL) ||
-	    !pathkeys_contained_in(root->sort_pathkeys, root->query_pathkeys) || (grouping != NIL && root->query_pathkeys == NIL))
+	if (wanted <= 0 || query->groupingSets != NIL || query->hasWindowFuncs ||
+	    (query->hasAggs && query->groupClause == NIL) ||
+	    !pathkeys_contained_in(root->sort_pathkeys, root->query_pathkeys) ||
+	    (grouping != NIL && root->query_pathkeys == NIL))
 		return 1;
 	if (wanted < 1)
 		return wanted;
 	if (grouping != NIL)
-		rows = estimate_num_groups(root, get_sortgrouplist_exprs(grouping, query->targetList), rows, NULL, NULL);
+		rows = estimate_num_groups(root, get_sortgrouplist_exprs(grouping, query->targetList), rows,
+		                           NULL, NULL);
 	return Min(wanted / rows, 1);
 }
 
@@ -74,10 +77,14 @@ column_within(const JoinProblem *problem, const EquivalenceClass *equals, RelSet
 
 		while (IsA(expr, RelabelType))
 			expr = ((RelabelType *) expr)->arg;
-		if (IsA(expr, Var) && !member->em_is_child && bms_membership(member->em_relids) == BMS_SINGLETON &&
+		if (IsA(expr, Var) && !member->em_is_child &&
+		    bms_membership(member->em_relids) == BMS_SINGLETON &&
 		    relset_overlaps(problem_rels_of(problem, member->em_relids, NULL), set) &&
-		    bms_is_member(0, find_base_rel(problem->root, ((Var *) expr)->varno)
-		                         ->attr_needed[((Var *) expr)->varattno - find_base_rel(problem->root, ((Var *) expr)->varno)->min_attr]))
+		    bms_is_member(
+		        0,
+		        find_base_rel(problem->root, ((Var *) expr)->varno)
+		            ->attr_needed[((Var *) expr)->varattno -
+		                          find_base_rel(problem->root, ((Var *) expr)->varno)->min_attr]))
 			return expr;
 	}
 	return NULL;
@@ -114,13 +121,15 @@ share_read(const PipelineSearch *search, const JoinTree *first, int nkeys)
 
 		if (!enable_incremental_sort || columns == NIL)
 			return 1;
-		share += 1 / estimate_num_groups(root, columns, Min(first->rows, search->best->rows), NULL, NULL);
+		share += 1 / estimate_num_groups(root, columns, Min(first->rows, search->best->rows), NULL,
+		                                 NULL);
 	}
 	return Min(share * CAUTION, 1);
 }
 
 static void
-try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, double share, List *sort_keys)
+try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, double share,
+             List *sort_keys)
 {
 	if (share >= 1 || startup >= search->time_to_beat)
 		return;
@@ -166,7 +175,8 @@ try_paths_of(PipelineSearch *search, int rel)
 		first->cost = scan_path_cost(root, scan, path);
 		if (nkeys > 0)
 			startup_share += late_match_share(root, scan, path);
-		try_pipeline(search, first, first->cost * Min(startup_share, 1), share_read(search, first, nkeys), NIL);
+		try_pipeline(search, first, first->cost * Min(startup_share, 1),
+		             share_read(search, first, nkeys), NIL);
 	}
 }
 
@@ -198,8 +208,8 @@ try_sorting_subtrees(PipelineSearch *search, const JoinTree *tree)
 }
 
 Proposal *
-propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator, const SearchRequest *request,
-                   const JoinTree *best, double *expected_time)
+propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
+                   const SearchRequest *request, const JoinTree *best, double *expected_time)
 {
 	PlannerInfo *root = problem->root;
 	PipelineSearch search = {problem, estimator, request, best, 1, best->cost, NULL};
@@ -217,7 +227,8 @@ propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator, const S
 	if (root->query_pathkeys != NIL)
 		search.time_to_beat += best->rows * TOP_N_ROW_COST;
 	for (int rel = 0; rel < problem->graph.nrels; rel++)
-		if (root->query_pathkeys != NIL || problem->graph.nrels <= MAX_RELS_TRIED_FIRST || rel == driver->rel)
+		if (root->query_pathkeys != NIL || problem->graph.nrels <= MAX_RELS_TRIED_FIRST ||
+		    rel == driver->rel)
 			try_paths_of(&search, rel);
 	try_sorting_subtrees(&search, best);
 	if (search.winner != NULL)

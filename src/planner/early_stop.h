@@ -7,6 +7,7 @@
 
 /* NULL unless one promises to beat the best tree's *expected_time, which it then lowers. */
 extern Proposal *propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
-                                    const SearchRequest *request, const JoinTree *best, double *expected_time);
+                                    const SearchRequest *request, const JoinTree *best,
+                                    double *expected_time);
 
 #endif

@@ -89,7 +89,8 @@ regroup(Regrouping *regrouping, Node *node)
 		List *item = regroup(regrouping, lfirst(cell));
 		int still_to_come = list_length(items) - foreach_current_index(cell) - 1;
 
-		if (list_length(piece) + list_length(item) + still_to_come > regrouping->limits->from_collapse_limit)
+		if (list_length(piece) + list_length(item) + still_to_come >
+		    regrouping->limits->from_collapse_limit)
 			item = close_piece(regrouping, item);
 		piece = list_concat(piece, item);
 	}

@@ -37,8 +37,10 @@ on_planner(Query *parse, const char *query_string, int cursor_options, ParamList
 	{
 		if (!is_active)
 			record_stood_aside(NULL, NULL,
-			                   cbo_enable ? "the extension is not created in this database" : "cbo.enable is off");
-		plan = (next_planner != NULL ? next_planner : standard_planner)(parse, query_string, cursor_options, params);
+			                   cbo_enable ? "the extension is not created in this database"
+			                              : "cbo.enable is off");
+		plan = (next_planner != NULL ? next_planner : standard_planner)(parse, query_string,
+		                                                                cursor_options, params);
 	}
 	PG_FINALLY();
 	{
@@ -58,7 +60,8 @@ on_relation_info(PlannerInfo *root, Oid relid, bool is_parent, RelOptInfo *rel)
 }
 
 static bool
-on_relation_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, VariableStatData *column)
+on_relation_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
+                  VariableStatData *column)
 {
 	if (next_relation_stats != NULL && next_relation_stats(root, rte, attnum, column))
 		return true;

@@ -39,7 +39,8 @@ allow_join_methods(bool hash, bool merge, bool loop, bool material)
 static bool
 fits_in_memory(const RelOptInfo *rel)
 {
-	return rel->rows * (rel->reltarget->width + HASH_ROW_OVERHEAD) < (double) get_hash_memory_limit();
+	return rel->rows * (rel->reltarget->width + HASH_ROW_OVERHEAD) <
+	       (double) get_hash_memory_limit();
 }
 
 /* The pairs of rows that the call's clauses match, as far as the join's rows tell. */
@@ -47,7 +48,8 @@ static double
 matched_pairs(const Joining *joining)
 {
 	const JoinCall *call = joining->call;
-	const RelOptInfo *preserved = bms_overlap(call->outer->relids, call->join.min_lefthand) ? call->outer : call->inner;
+	const RelOptInfo *preserved =
+	    bms_overlap(call->outer->relids, call->join.min_lefthand) ? call->outer : call->inner;
 
 	if (call->join.jointype == JOIN_ANTI)
 		return Max(preserved->rows - joining->join->rows, 1);
@@ -75,14 +77,15 @@ lend_selectivities(const Joining *joining)
 		RestrictInfo *clause = lfirst(cell);
 
 		saved[foreach_current_index(cell)] = *clause;
-		if (cbo_estimator == ESTIMATOR_POSTGRES || !clause->can_join || clause->mergeopfamilies == NIL ||
-		    clause->norm_selec > 1)
+		if (cbo_estimator == ESTIMATOR_POSTGRES || !clause->can_join ||
+		    clause->mergeopfamilies == NIL || clause->norm_selec > 1)
 			continue;
 		clause->norm_selec = of_pairs;
 		clause->outer_selec = of_outer_rows;
 		of_pairs = of_outer_rows = 1;
 
-		/* Otherwise PostgreSQL must look for itself whether one key's rows would overflow memory. */
+		/* Otherwise PostgreSQL must look for itself whether one key's rows would overflow memory.
+		 */
 		if (fits_in_memory(call->inner))
 			clause->left_bucketsize = clause->right_bucketsize = bucket;
 	}
@@ -134,9 +137,11 @@ priced_probe(const Joining *joining, const Probe *probe, RelSet outer, int rel)
 
 	Path *path = memcpy(palloc(size), source->path, size);
 	double probes = Max(joining->call->outer->rows, 1);
-	double fetched = estimate_fetches(joining->estimator, outer, rel, source->keys) * source->selectivity;
-	double returned = joining->call->type == JOIN_INNER ? joining->join->rows / probes
-	                                                    : fetched * problem_rel_pass_rate(&joining->problem->rels[rel]);
+	double fetched =
+	    estimate_fetches(joining->estimator, outer, rel, source->keys) * source->selectivity;
+	double returned = joining->call->type == JOIN_INNER
+	                      ? joining->join->rows / probes
+	                      : fetched * problem_rel_pass_rate(&joining->problem->rels[rel]);
 
 	fetched = probe->is_unique ? 1 : Max(fetched, returned);
 
@@ -144,8 +149,9 @@ priced_probe(const Joining *joining, const Probe *probe, RelSet outer, int rel)
 
 	path->rows = clamp_row_est(returned);
 	path->startup_cost = probe->start_cost / NANOSECONDS_PER_COST_UNIT;
-	path->total_cost = path->startup_cost +
-	                   (fetched * probe->row_cost + new_pages * random_page_nanoseconds()) / NANOSECONDS_PER_COST_UNIT;
+	path->total_cost =
+	    path->startup_cost + (fetched * probe->row_cost + new_pages * random_page_nanoseconds()) /
+	                             NANOSECONDS_PER_COST_UNIT;
 	return path;
 }
 
@@ -179,8 +185,8 @@ add_paths(const Joining *joining, List *inner_paths)
 	RestrictInfo *saved = lend_selectivities(joining);
 
 	call->inner->cheapest_parameterized_paths = inner_paths;
-	add_paths_to_joinrel(joining->problem->root, joining->join, call->outer, call->inner, call->type, &call->join,
-	                     call->clauses);
+	add_paths_to_joinrel(joining->problem->root, joining->join, call->outer, call->inner,
+	                     call->type, &call->join, call->clauses);
 	call->inner->cheapest_parameterized_paths = usual_paths;
 	restore_selectivities(call->clauses, saved);
 	allow_join_methods(true, true, true, true);
@@ -200,7 +206,8 @@ has_ordered_path(const RelOptInfo *rel)
 static List *
 parameterized_paths(const RelOptInfo *rel)
 {
-	return list_difference_ptr(rel->cheapest_parameterized_paths, list_make1(rel->cheapest_total_path));
+	return list_difference_ptr(rel->cheapest_parameterized_paths,
+	                           list_make1(rel->cheapest_total_path));
 }
 
 static void
@@ -211,8 +218,10 @@ add_chosen_paths(const Joining *joining, const JoinTree *choice)
 
 	if (choice->method == METHOD_HASH)
 	{
-		/* The search knows nothing of sort orders, so where a merge join may win PostgreSQL judges. */
-		bool may_merge = !fits_in_memory(inner) || (has_ordered_path(outer) && has_ordered_path(inner));
+		/* The search knows nothing of sort orders, so where a merge join may win PostgreSQL judges.
+		 */
+		bool may_merge =
+		    !fits_in_memory(inner) || (has_ordered_path(outer) && has_ordered_path(inner));
 
 		allow_join_methods(true, may_merge, false, may_merge);
 		add_paths(joining, list_make1(inner->cheapest_total_path));
@@ -224,7 +233,8 @@ add_chosen_paths(const Joining *joining, const JoinTree *choice)
 	else if (choice->probe == NULL)
 		add_paths(joining, parameterized_paths(inner));
 	else
-		add_paths(joining, list_make1(priced_probe(joining, choice->probe, choice->outer->set, choice->inner->rel)));
+		add_paths(joining, list_make1(priced_probe(joining, choice->probe, choice->outer->set,
+		                                           choice->inner->rel)));
 }
 
 static JoinCall *
@@ -263,8 +273,9 @@ try_choice(Joining *joining)
 	bool is_built = false;
 	ListCell *cell;
 
-	if (choice == NULL || choice->method == METHOD_ANY || choice->method == METHOD_MERGE || choice->kind == JOIN_KIND_FULL ||
-	    join->lateral_relids != NULL || joining->order->inner_rel->lateral_relids != NULL ||
+	if (choice == NULL || choice->method == METHOD_ANY || choice->method == METHOD_MERGE ||
+	    choice->kind == JOIN_KIND_FULL || join->lateral_relids != NULL ||
+	    joining->order->inner_rel->lateral_relids != NULL ||
 	    (joining->call = chosen_call(joining->order)) == NULL)
 		return false;
 	join->pathlist = NIL;

@@ -25,8 +25,8 @@ typedef struct JoinOrder
 	List *calls; /* those that PostgreSQL would make */
 } JoinOrder;
 
-extern void add_join_order_paths(const JoinProblem *problem, JoinEstimator *estimator, RelOptInfo *join,
-                                 const JoinOrder *order);
+extern void add_join_order_paths(const JoinProblem *problem, JoinEstimator *estimator,
+                                 RelOptInfo *join, const JoinOrder *order);
 
 /* Sets the server's enable_* switches. It never turns on what the user turned off. */
 extern void allow_join_methods(bool hash, bool merge, bool loop, bool material);

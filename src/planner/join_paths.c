@@ -84,7 +84,8 @@ want_order(PathBuilder *builder, RelSet outer, RelSet inner, const JoinTree *cho
 	{
 		const JoinOrder *known = lfirst(cell);
 
-		if (known->choice == choice && (relset_equal(known->outer, outer) || relset_equal(known->outer, inner)))
+		if (known->choice == choice &&
+		    (relset_equal(known->outer, outer) || relset_equal(known->outer, inner)))
 			return;
 	}
 	*order = (JoinOrder){.outer = outer, .inner = inner, .choice = choice};
@@ -122,7 +123,8 @@ want_tree(PathBuilder *builder, const JoinTree *tree)
 }
 
 static RelOptInfo *
-make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, bool is_full, List **calls)
+make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, bool is_full,
+                        List **calls)
 {
 	Planning *planning = current_planning();
 	List *outer_paths = outer->cheapest_parameterized_paths;
@@ -177,8 +179,9 @@ make_join(PathBuilder *builder, WantedJoin *wanted)
 		if (order->outer_rel == NULL || order->inner_rel == NULL)
 			continue;
 
-		RelOptInfo *made = make_join_without_paths(root, order->outer_rel, order->inner_rel,
-		                                           has_full_join(&builder->problem->graph), &order->calls);
+		RelOptInfo *made =
+		    make_join_without_paths(root, order->outer_rel, order->inner_rel,
+		                            has_full_join(&builder->problem->graph), &order->calls);
 
 		/* From 16 on, two orders may differ in the outer joins that they count as done. */
 		if (join == NULL)
@@ -216,14 +219,16 @@ add_sorts(PlannerInfo *root, RelOptInfo *rel, List *sorts)
 	if (sorts == NIL || IS_DUMMY_REL(rel) || rel->cheapest_total_path->param_info != NULL)
 		return;
 	foreach (cell, sorts)
-		add_path(rel, (Path *) create_sort_path(root, rel, rel->cheapest_total_path, lfirst(cell), -1));
+		add_path(rel,
+		         (Path *) create_sort_path(root, rel, rel->cheapest_total_path, lfirst(cell), -1));
 	set_cheapest(rel);
 }
 
 static int
 compare_size(const ListCell *a, const ListCell *b)
 {
-	return relset_count(((const WantedJoin *) lfirst(a))->set) - relset_count(((const WantedJoin *) lfirst(b))->set);
+	return relset_count(((const WantedJoin *) lfirst(a))->set) -
+	       relset_count(((const WantedJoin *) lfirst(b))->set);
 }
 
 RelOptInfo *

@@ -16,11 +16,12 @@ typedef struct Proposal
  * Returns the join of all the problem's relations, or NULL, with nothing left behind, if PostgreSQL
  * refuses the first proposal's tree. Its costs choose among the proposals.
  */
-extern RelOptInfo *build_join_paths(JoinProblem *problem, JoinEstimator *estimator, List *proposals);
+extern RelOptInfo *build_join_paths(JoinProblem *problem, JoinEstimator *estimator,
+                                    List *proposals);
 
 /* To be called from set_join_pathlist_hook. "capture" may be NULL. */
 struct JoinCapture;
-extern void capture_join(struct JoinCapture *capture, RelOptInfo *outer, RelOptInfo *inner, JoinType type,
-                         const JoinPathExtraData *extra);
+extern void capture_join(struct JoinCapture *capture, RelOptInfo *outer, RelOptInfo *inner,
+                         JoinType type, const JoinPathExtraData *extra);
 
 #endif

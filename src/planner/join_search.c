@@ -30,8 +30,8 @@
 /* Up to this many relations the exact search is as quick as any. */
 #define TRIVIAL_RELS 5
 
-/* However cheap the query, a search may take this many steps times the square of its relations. */
-#define FREE_STEPS_FACTOR 15
+/* However cheap the query, a search may take this many steps for each of its relations. */
+#define FREE_STEPS_PER_REL 600
 
 /* Formulas can overrate a query a thousandfold, so the budget grows no faster than this. */
 #define FIRST_BUDGET_PER_REL 200e3
@@ -71,7 +71,8 @@ rows_of_probe(void *context, RelSet outer, int rel, const Probe *probe)
 
 	if (source->keys == 0)
 		return probe->fetched_rows;
-	return estimate_fetches(((Round *) context)->estimator, outer, rel, source->keys) * source->selectivity;
+	return estimate_fetches(((Round *) context)->estimator, outer, rel, source->keys) *
+	       source->selectivity;
 }
 
 static void *
@@ -94,7 +95,8 @@ static bool
 is_out_of_time(void *context)
 {
 	CHECK_FOR_INTERRUPTS();
-	return (current_planning()->search_seconds + seconds_since(((Round *) context)->started)) * 1000 >
+	return (current_planning()->search_seconds + seconds_since(((Round *) context)->started)) *
+	           1000 >
 	       CLOCK_SLACK * cbo_planning_budget;
 }
 
@@ -120,7 +122,8 @@ cost_model(Round *round, bool has_samples)
 	                   .context = round};
 }
 
-/* Under the row-count model a tree's cost is no time; a hash join's price for each row makes it one. */
+/* Under the row-count model a tree's cost is no time; a hash join's price for each row makes it
+ * one. */
 static double
 time_of(const Round *round, const JoinTree *tree)
 {
@@ -148,7 +151,8 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 	round->model = cost_model(round, sampling > 0);
 	describe_access(problem);
 
-	int steps_per_set = (int) (join_estimator_set_cost(round->estimator) / SEARCH_STEP_NANOSECONDS) + 1;
+	int steps_per_set =
+	    (int) (join_estimator_set_cost(round->estimator) / SEARCH_STEP_NANOSECONDS) + 1;
 
 	if (sampling > 0)
 		wanted_steps += (int64) (expected_sets * steps_per_set);
@@ -174,7 +178,8 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 		round->expected_time = time_of(round, best->tree);
 		round->proposals = list_make1(best);
 
-		Proposal *rival = propose_early_stop(problem, round->estimator, &round->request, best->tree, &round->expected_time);
+		Proposal *rival = propose_early_stop(problem, round->estimator, &round->request, best->tree,
+		                                     &round->expected_time);
 
 		if (rival != NULL)
 			round->proposals = lappend(round->proposals, rival);
@@ -209,8 +214,10 @@ hot_key_risk(const JoinProblem *problem)
 static int64
 steps_worth(const JoinProblem *problem, double time)
 {
-	double free_steps = (double) FREE_STEPS_FACTOR * problem->graph.nrels * problem->graph.nrels;
+	double free_steps = (double) FREE_STEPS_PER_REL * problem->graph.nrels;
 
+	if (problem->graph.nrels <= cbo_exhaustive_limit)
+		return budget_steps();
 	return (int64) Min(Max(time / SEARCH_STEP_NANOSECONDS, free_steps), budget_steps());
 }
 
@@ -225,7 +232,8 @@ search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
 
 	while (best != NULL)
 	{
-		double worth = sampling_budget(best->expected_time + (spent == 0 ? hot_key_risk(problem) : 0));
+		double worth =
+		    sampling_budget(best->expected_time + (spent == 0 ? hot_key_risk(problem) : 0));
 		double budget = Min(worth, limit);
 
 		if (budget <= spent * WORTHWHILE_GROWTH)
@@ -241,7 +249,8 @@ search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
 	}
 	if (best != NULL && spent == 0 && best->result.strategy != SEARCH_EXACT)
 	{
-		Round *wider = run_round(problem, 0, steps_worth(problem, best->expected_time * EFFORT_SHARE), &ignored);
+		Round *wider = run_round(
+		    problem, 0, steps_worth(problem, best->expected_time * EFFORT_SHARE), &ignored);
 
 		best = wider != NULL ? wider : best;
 	}
@@ -260,13 +269,14 @@ reason_to_stand_aside(List *inputs)
 		const RelOptInfo *rel = lfirst(cell);
 		ListCell *later;
 
-		for_each_from(later, inputs, foreach_current_index(cell) + 1)
+		for_each_from (later, inputs, foreach_current_index(cell) + 1)
 		{
 			const RelOptInfo *other = lfirst(later);
 
 			if (OidIsValid(rel->serverid) && rel->serverid == other->serverid)
 				return "a foreign server may perform part of the join";
-			if (rel->consider_partitionwise_join && other->consider_partitionwise_join && rel->part_scheme == other->part_scheme)
+			if (rel->consider_partitionwise_join && other->consider_partitionwise_join &&
+			    rel->part_scheme == other->part_scheme)
 				return "enable_partitionwise_join is on and two tables are partitioned alike";
 		}
 	}
@@ -323,7 +333,9 @@ plan_join(PlannerInfo *root, List *inputs)
 
 	if (join == NULL)
 		return stand_aside(root, inputs, "PostgreSQL could not build the chosen join order");
-	record_search(root, &(SearchNote){join->relids, problem->graph.nrels, strategy_names[round->result.strategy],
-	                                  current_planning()->steps_spent - steps_before, budget_steps()});
+	record_search(root,
+	              &(SearchNote){join->relids, problem->graph.nrels,
+	                            strategy_names[round->result.strategy],
+	                            current_planning()->steps_spent - steps_before, budget_steps()});
 	return join;
 }

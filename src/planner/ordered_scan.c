@@ -40,7 +40,8 @@ index_conditions(const IndexPath *path)
 
 /* Runs the conditions on the first "nrows" rows of the stored sample; NULL if one cannot run. */
 static RelSample *
-filtered_sample(PlannerInfo *root, RelOptInfo *rel, const TableStats *stats, List *conditions, int nrows, double budget)
+filtered_sample(PlannerInfo *root, RelOptInfo *rel, const TableStats *stats, List *conditions,
+                int nrows, double budget)
 {
 	Filter *filter = filter_create(root, conditions);
 	RelSample *sample = palloc0(sizeof(RelSample));
@@ -54,7 +55,8 @@ filtered_sample(PlannerInfo *root, RelOptInfo *rel, const TableStats *stats, Lis
 
 /* The share of the rows in "scanned" that come before every row in "matching". */
 static double
-share_before_matches(SortKey *key, const SampleColumn *column, const RelSample *scanned, const RelSample *matching)
+share_before_matches(SortKey *key, const SampleColumn *column, const RelSample *scanned,
+                     const RelSample *matching)
 {
 	int first = sample_passing_row(matching, 0);
 	int before = 0;
@@ -72,24 +74,28 @@ late_match_share(PlannerInfo *root, const ScanEstimate *scan, const Path *path)
 {
 	RelOptInfo *rel = scan->rel;
 
-	if (!IsA(path, IndexPath) || path->pathkeys == NIL || path->param_info != NULL || !cbo_fetch_column_stats)
+	if (!IsA(path, IndexPath) || path->pathkeys == NIL || path->param_info != NULL ||
+	    !cbo_fetch_column_stats)
 		return 0;
 
 	List *applied = index_conditions((const IndexPath *) path);
-	double budget = Min(sampling_budget(path->total_cost * NANOSECONDS_PER_COST_UNIT * RISK_SHARE), MOST_BUDGET);
+	double budget = Min(sampling_budget(path->total_cost * NANOSECONDS_PER_COST_UNIT * RISK_SHARE),
+	                    MOST_BUDGET);
 
 	if (budget == 0 || list_difference_ptr(rel->baserestrictinfo, applied) == NIL)
 		return 0;
 
 	double rows;
 	const TableStats *stats = table_current_stats(root, rel, &rows);
-	SortKey *key = stats != NULL ? sort_key_create(root, linitial(path->pathkeys), rel->relids) : NULL;
+	SortKey *key =
+	    stats != NULL ? sort_key_create(root, linitial(path->pathkeys), rel->relids) : NULL;
 	const SampleColumn *column = key != NULL ? stats_sample(stats, key->var->varattno) : NULL;
 
 	if (column == NULL)
 		return 0;
 
-	RelSample *matching = filtered_sample(root, rel, stats, rel->baserestrictinfo, column->nrows, budget);
+	RelSample *matching =
+	    filtered_sample(root, rel, stats, rel->baserestrictinfo, column->nrows, budget);
 
 	if (matching == NULL || matching->npassing == 0)
 		return 0;
@@ -106,7 +112,8 @@ charge_for_late_matches(PlannerInfo *root, const ScanEstimate *scan)
 	bool has_charged = false;
 	ListCell *cell;
 
-	if (root->tuple_fraction <= 0 || root->query_pathkeys == NIL || !table_is_plain(root, scan->rel))
+	if (root->tuple_fraction <= 0 || root->query_pathkeys == NIL ||
+	    !table_is_plain(root, scan->rel))
 		return;
 	foreach (cell, scan->rel->pathlist)
 	{

@@ -4,7 +4,8 @@
 
 #include "estimate/scan_rows.h"
 
-/* The share of an index path's work that comes before its first row, beyond what chance explains. */
+/* The share of an index path's work that comes before its first row, beyond what chance explains.
+ */
 extern double late_match_share(PlannerInfo *root, const ScanEstimate *scan, const Path *path);
 
 /* Moves that share into the startup cost of the paths that a LIMIT would favour. */

@@ -31,8 +31,9 @@ current_planning(void)
 static BorrowedSettings
 read_settings(void)
 {
-	return (BorrowedSettings){from_collapse_limit, join_collapse_limit, random_page_cost, enable_hashjoin,
-	                          enable_mergejoin, enable_nestloop, enable_material};
+	return (BorrowedSettings){from_collapse_limit, join_collapse_limit, random_page_cost,
+	                          enable_hashjoin,     enable_mergejoin,    enable_nestloop,
+	                          enable_material};
 }
 
 static void
@@ -90,12 +91,14 @@ warn_of_table(Oid relid, const char *problem)
 		return;
 	planning->warned_tables = lappend_oid(planning->warned_tables, relid);
 
-	char *name = quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(relid)), get_rel_name(relid));
+	char *name = quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(relid)),
+	                                        get_rel_name(relid));
 	char *call = psprintf("SELECT cbo.analyze(%s)", quote_literal_cstr(name));
 
 	record_warning(psprintf("table %s %s; run %s", name, problem, call));
 	if (cbo_show_warnings)
-		ereport(WARNING, errmsg("table \"%s\" %s", get_rel_name(relid), problem), errhint("Run %s.", call));
+		ereport(WARNING, errmsg("table \"%s\" %s", get_rel_name(relid), problem),
+		        errhint("Run %s.", call));
 }
 
 void
@@ -103,7 +106,8 @@ warn_of_missing_statistics(PlannerInfo *root, RelOptInfo *rel)
 {
 	ListCell *cell;
 
-	if ((!cbo_show_warnings && !record_is_active()) || cbo_estimator == ESTIMATOR_POSTGRES || IS_DUMMY_REL(rel))
+	if ((!cbo_show_warnings && !record_is_active()) || cbo_estimator == ESTIMATOR_POSTGRES ||
+	    IS_DUMMY_REL(rel))
 		return;
 	foreach (cell, table_leaves(root, rel))
 	{
@@ -113,7 +117,8 @@ warn_of_missing_statistics(PlannerInfo *root, RelOptInfo *rel)
 		if (!table_is_plain(root, leaf) || table_current_stats(root, leaf, &rows) != NULL)
 			continue;
 		warn_of_table(planner_rt_fetch(leaf->relid, root)->relid,
-		              table_stats(root, leaf) == NULL ? "has no pg_cbo statistics"
-		                                              : "has changed in size since its pg_cbo statistics were gathered");
+		              table_stats(root, leaf) == NULL
+		                  ? "has no pg_cbo statistics"
+		                  : "has changed in size since its pg_cbo statistics were gathered");
 	}
 }

@@ -48,7 +48,8 @@ static void
 connect_rels(JoinGraph *graph, RelSet rels)
 {
 	relset_foreach (rel, rels)
-		graph->rels[rel].neighbors = relset_union(graph->rels[rel].neighbors, relset_minus(rels, relset_of(rel)));
+		graph->rels[rel].neighbors =
+		    relset_union(graph->rels[rel].neighbors, relset_minus(rels, relset_of(rel)));
 }
 
 static Oid
@@ -72,7 +73,8 @@ sampled_column(const RelOptInfo *rel, const JoinKey *key)
 	Oid collation = key->equals->collation;
 
 	if (hash_family_of(var->vartype) != key->hash_family ||
-	    (var->varcollid != collation && OidIsValid(collation) && !get_collation_isdeterministic(collation)))
+	    (var->varcollid != collation && OidIsValid(collation) &&
+	     !get_collation_isdeterministic(collation)))
 		return 0;
 	return Max(var->varattno, 0);
 }
@@ -119,8 +121,8 @@ add_class(Builder *builder, KeyClass *equals)
 		int rel = equals->keys[i]->rel;
 
 		builder->keys[rel] = lappend(builder->keys[rel], equals->keys[i]);
-		graph->rels[rel].hash_neighbors =
-		    relset_union(graph->rels[rel].hash_neighbors, relset_minus(equals->rels, relset_of(rel)));
+		graph->rels[rel].hash_neighbors = relset_union(graph->rels[rel].hash_neighbors,
+		                                               relset_minus(equals->rels, relset_of(rel)));
 	}
 }
 
@@ -129,8 +131,10 @@ add_condition(Builder *builder, Condition condition, ConditionSource source)
 {
 	connect_rels(&builder->problem->graph, condition.rels);
 	source.guessed_selectivity = condition.selectivity;
-	builder->conditions = lappend(builder->conditions, memcpy(palloc(sizeof(condition)), &condition, sizeof(condition)));
-	builder->sources = lappend(builder->sources, memcpy(palloc(sizeof(source)), &source, sizeof(source)));
+	builder->conditions = lappend(builder->conditions,
+	                              memcpy(palloc(sizeof(condition)), &condition, sizeof(condition)));
+	builder->sources =
+	    lappend(builder->sources, memcpy(palloc(sizeof(source)), &source, sizeof(source)));
 }
 
 /* An expression over several relations, which the class makes equal to "other". */
@@ -150,7 +154,8 @@ add_wide_equality(Builder *builder, RelSet wide, RelSet other)
 static void
 add_equivalence_class(Builder *builder, const EquivalenceClass *source)
 {
-	KeyClass *equals = new_class(source->ec_opfamilies, source->ec_collation, list_length(source->ec_members));
+	KeyClass *equals =
+	    new_class(source->ec_opfamilies, source->ec_collation, list_length(source->ec_members));
 	List *wide_members = NIL;
 	ListCell *cell;
 
@@ -184,7 +189,8 @@ add_equivalence_class(Builder *builder, const EquivalenceClass *source)
 
 	foreach (cell, wide_members)
 	{
-		RelSet rels = problem_rels_of(builder->problem, ((EquivalenceMember *) lfirst(cell))->em_relids, NULL);
+		RelSet rels = problem_rels_of(builder->problem,
+		                              ((EquivalenceMember *) lfirst(cell))->em_relids, NULL);
 
 		if (relset_is_empty(anchor))
 			anchor = rels;
@@ -201,8 +207,10 @@ tests_for_missing_match(const Builder *builder, const RestrictInfo *clause)
 	if (!IsA(test, NullTest) || test->nulltesttype != IS_NULL || !IsA(test->arg, Var))
 		return false;
 
-	/* PostgreSQL looks only at the column's own nulls. Where it has next to none, the join's count. */
-	return relset_overlaps(problem_rels_of(builder->problem, clause->clause_relids, NULL), builder->nullable) &&
+	/* PostgreSQL looks only at the column's own nulls. Where it has next to none, the join's count.
+	 */
+	return relset_overlaps(problem_rels_of(builder->problem, clause->clause_relids, NULL),
+	                       builder->nullable) &&
 	       clause_selectivity(builder->problem->root, (Node *) clause, 0, JOIN_INNER, NULL) < 0.01;
 }
 
@@ -217,7 +225,8 @@ selectivity_of(PlannerInfo *root, RestrictInfo *clause)
 	else if (first >= 0)
 		join.min_lefthand = bms_make_singleton(first);
 	join.syn_lefthand = join.min_lefthand;
-	join.min_righthand = join.syn_righthand = bms_difference(clause->required_relids, join.min_lefthand);
+	join.min_righthand = join.syn_righthand =
+	    bms_difference(clause->required_relids, join.min_lefthand);
 
 	/* The bare clause, so as not to leave this figure in the RestrictInfo's cache. */
 	return clause_selectivity(root, (Node *) clause->clause, 0, JOIN_INNER, &join);
@@ -252,29 +261,36 @@ add_clause(Builder *builder, RestrictInfo *clause, RelSet rels)
 		connect_rels(&problem->graph, rels);
 		return;
 	}
-	if (clause->can_join && (clause->mergeopfamilies != NIL || OidIsValid(clause->hashjoinoperator)))
+	if (clause->can_join &&
+	    (clause->mergeopfamilies != NIL || OidIsValid(clause->hashjoinoperator)))
 	{
 		condition.left = problem_rels_of(problem, clause->left_relids, NULL);
 		condition.right = problem_rels_of(problem, clause->right_relids, NULL);
 		condition.is_equality = !relset_overlaps(condition.left, condition.right);
 	}
 
-	bool is_pair = condition.is_equality && relset_count(condition.left) == 1 && relset_count(condition.right) == 1;
-	bool joins_the_pair = source.decides_match
-	                          ? relset_overlaps(relset_union(condition.left, condition.right), builder->nullable)
-	                          : relset_count(rels) == 2 && !relset_overlaps(rels, builder->nullable);
+	bool is_pair = condition.is_equality && relset_count(condition.left) == 1 &&
+	               relset_count(condition.right) == 1;
+	bool joins_the_pair =
+	    source.decides_match
+	        ? relset_overlaps(relset_union(condition.left, condition.right), builder->nullable)
+	        : relset_count(rels) == 2 && !relset_overlaps(rels, builder->nullable);
 
 	if (is_pair && joins_the_pair)
 	{
-		KeyClass *equals = new_class(clause->mergeopfamilies, ((OpExpr *) clause->clause)->inputcollid, 2);
+		KeyClass *equals =
+		    new_class(clause->mergeopfamilies, ((OpExpr *) clause->clause)->inputcollid, 2);
 
-		add_key(builder, equals, relset_next(condition.left, -1), (Expr *) get_leftop(clause->clause));
-		add_key(builder, equals, relset_next(condition.right, -1), (Expr *) get_rightop(clause->clause));
+		add_key(builder, equals, relset_next(condition.left, -1),
+		        (Expr *) get_leftop(clause->clause));
+		add_key(builder, equals, relset_next(condition.right, -1),
+		        (Expr *) get_rightop(clause->clause));
 		add_class(builder, equals);
 		return;
 	}
 	cost_qual_eval_node(&cost, (Node *) clause, problem->root);
-	condition.cost = cpu_operator_cost > 0 ? cost.per_tuple / cpu_operator_cost * NANOSECONDS_PER_OPERATOR : 0;
+	condition.cost =
+	    cpu_operator_cost > 0 ? cost.per_tuple / cpu_operator_cost * NANOSECONDS_PER_OPERATOR : 0;
 	condition.selectivity = selectivity_of(problem->root, clause);
 	source.sees_null_rows = clause->is_pushed_down && relset_overlaps(rels, builder->nullable);
 	source.keeps_unmatched = source.sees_null_rows && tests_for_missing_match(builder, clause);
@@ -294,7 +310,8 @@ add_join_clauses(Builder *builder, int rel)
 		bool is_partial;
 		RelSet rels = problem_rels_of(builder->problem, clause->required_relids, &is_partial);
 
-		if (!is_partial && !compat_clause_is_variant(clause) && relset_next(rels, -1) == rel && relset_count(rels) > 1)
+		if (!is_partial && !compat_clause_is_variant(clause) && relset_next(rels, -1) == rel &&
+		    relset_count(rels) > 1)
 			add_clause(builder, clause, rels);
 	}
 }
@@ -324,22 +341,25 @@ add_constraints(Builder *builder)
 	JoinGraph *graph = &problem->graph;
 	ListCell *cell;
 
-	graph->constraints = palloc(sizeof(Constraint) * list_length(problem->root->join_info_list));
+	graph->constraints =
+	    palloc(sizeof(JoinConstraint) * list_length(problem->root->join_info_list));
 	foreach (cell, problem->root->join_info_list)
 	{
 		const SpecialJoinInfo *join = lfirst(cell);
 		bool left_is_partial;
 		bool right_is_partial;
-		Constraint constraint = {
+		JoinConstraint constraint = {
 		    .kind = kind_of(join->jointype),
 		    .min_left = problem_rels_of(problem, join->min_lefthand, &left_is_partial),
 		    .min_right = problem_rels_of(problem, join->min_righthand, &right_is_partial),
 		    .syntactic_right = problem_rels_of(problem, join->syn_righthand, NULL),
 		    .left_strict = join->lhs_strict,
-		    .can_deduplicate = join->jointype == JOIN_SEMI && (join->semi_can_btree || join->semi_can_hash)};
+		    .can_deduplicate =
+		        join->jointype == JOIN_SEMI && (join->semi_can_btree || join->semi_can_hash)};
 
 		/* It is performed inside one of the inputs, or in a search that this one is an input to. */
-		if (left_is_partial || right_is_partial || relset_overlaps(constraint.min_left, constraint.min_right) ||
+		if (left_is_partial || right_is_partial ||
+		    relset_overlaps(constraint.min_left, constraint.min_right) ||
 		    relset_is_empty(constraint.min_left) || relset_is_empty(constraint.min_right))
 			continue;
 		graph->constraints[graph->nconstraints++] = constraint;
@@ -397,7 +417,8 @@ finish_rel(ProblemRel *rel, List *keys)
 		KeyMask covering = index->unique && index->indpred == NIL ? keys_of_index(rel, index) : 0;
 
 		if (covering != 0)
-			rel->unique_keys = lappend(rel->unique_keys, memcpy(palloc(sizeof(covering)), &covering, sizeof(covering)));
+			rel->unique_keys = lappend(
+			    rel->unique_keys, memcpy(palloc(sizeof(covering)), &covering, sizeof(covering)));
 	}
 }
 
@@ -428,7 +449,8 @@ new_problem(PlannerInfo *root, List *inputs)
 		const RelOptInfo *input = problem->rels[rel].info;
 
 		problem->graph.rels[rel].lateral = problem_rels_of(problem, input->lateral_relids, NULL);
-		problem->graph.rels[rel].direct_lateral = problem_rels_of(problem, input->direct_lateral_relids, NULL);
+		problem->graph.rels[rel].direct_lateral =
+		    problem_rels_of(problem, input->direct_lateral_relids, NULL);
 	}
 	return problem;
 }

@@ -31,7 +31,8 @@ corrected_index_cost(PlannerInfo *root, IndexPath *path, double loops, Cost *sta
 
 	while (list_nth(rel->indexlist, position) != path->indexinfo)
 		position++;
-	original_cost_functions[position](root, path, loops, startup, total, selectivity, correlation, pages);
+	original_cost_functions[position](root, path, loops, startup, total, selectivity, correlation,
+	                                  pages);
 	if (path->path.param_info != NULL || path->indexclauses == NIL || *selectivity <= 0)
 		return;
 
@@ -57,7 +58,8 @@ static void
 create_corrected_index_paths(PlannerInfo *root, RelOptInfo *rel)
 {
 	amcostestimate_function *enclosing = original_cost_functions;
-	amcostestimate_function *originals = palloc(sizeof(amcostestimate_function) * list_length(rel->indexlist));
+	amcostestimate_function *originals =
+	    palloc(sizeof(amcostestimate_function) * list_length(rel->indexlist));
 	ListCell *cell;
 
 	foreach (cell, rel->indexlist)
@@ -91,8 +93,8 @@ has_only_ordinary_paths(const RelOptInfo *rel)
 	{
 		NodeTag type = ((Path *) lfirst(cell))->pathtype;
 
-		if (type != T_SeqScan && type != T_IndexScan && type != T_IndexOnlyScan && type != T_BitmapHeapScan &&
-		    type != T_Gather && type != T_GatherMerge)
+		if (type != T_SeqScan && type != T_IndexScan && type != T_IndexOnlyScan &&
+		    type != T_BitmapHeapScan && type != T_Gather && type != T_GatherMerge)
 			return false;
 	}
 	return true;
@@ -157,7 +159,8 @@ apply_to_leaf(PlannerInfo *root, const ScanEstimate *scan)
 		rel->tuples = Max(scan->table_rows, 1);
 	set_rows(rel, scan->rows);
 	record_estimate(root, rel, scan->source);
-	if (!is_table || (factor < REBUILD_FACTOR && factor > 1 / REBUILD_FACTOR) || !has_only_ordinary_paths(rel))
+	if (!is_table || (factor < REBUILD_FACTOR && factor > 1 / REBUILD_FACTOR) ||
+	    !has_only_ordinary_paths(rel))
 		return false;
 	rebuild_table_paths(root, rel);
 	return true;

@@ -26,7 +26,8 @@ expected_time(PlannerInfo *root, const RelOptInfo *rel)
 			double share = Min(root->limit_tuples / Max(path->rows, 1), 1);
 
 			if (pathkeys_contained_in(root->query_pathkeys, path->pathkeys))
-				cost = Min(cost, path->startup_cost + share * (path->total_cost - path->startup_cost));
+				cost =
+				    Min(cost, path->startup_cost + share * (path->total_cost - path->startup_cost));
 		}
 	return cost * NANOSECONDS_PER_COST_UNIT;
 }

@@ -109,7 +109,7 @@ connect_set(Search *search, RelSet set)
 }
 
 static void
-connect_constraint(Search *search, const Constraint *constraint)
+connect_constraint(Search *search, const JoinConstraint *constraint)
 {
 	connect_set(search, constraint->min_right);
 	connect_set(search, constraint->min_left);

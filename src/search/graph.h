@@ -52,7 +52,7 @@ typedef struct Condition
 } Condition;
 
 /* An outer, semi or anti join, with the meaning of PostgreSQL's SpecialJoinInfo. */
-typedef struct Constraint
+typedef struct JoinConstraint
 {
 	JoinKind kind;
 	RelSet min_left;
@@ -60,7 +60,7 @@ typedef struct Constraint
 	RelSet syntactic_right;
 	bool left_strict;
 	bool can_deduplicate; /* a semi-join may become an inner join to its distinct right side */
-} Constraint;
+} JoinConstraint;
 
 typedef struct JoinGraph
 {
@@ -69,7 +69,7 @@ typedef struct JoinGraph
 	int nconditions;
 	Condition *conditions;
 	int nconstraints;
-	Constraint *constraints;
+	JoinConstraint *constraints;
 } JoinGraph;
 
 #endif

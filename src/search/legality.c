@@ -21,7 +21,7 @@ typedef enum Verdict
 
 /* The relations that may not join others freely until the constraint's join is done. */
 static RelSet
-guarded_rels(const Constraint *constraint)
+guarded_rels(const JoinConstraint *constraint)
 {
 	if (constraint->kind == JOIN_KIND_FULL)
 		return relset_union(constraint->min_left, constraint->min_right);
@@ -29,7 +29,7 @@ guarded_rels(const Constraint *constraint)
 }
 
 static inline bool
-is_finished(const Constraint *constraint, RelSet set)
+is_finished(const JoinConstraint *constraint, RelSet set)
 {
 	if (relset_is_subset(relset_union(constraint->min_left, constraint->min_right), set))
 		return true;
@@ -67,7 +67,7 @@ find_preserved(Search *search)
 	memset(preserved, 0, search->nrels * sizeof(RelSet));
 	for (int i = 0; i < search->graph->nconstraints; i++)
 	{
-		const Constraint *constraint = &search->graph->constraints[i];
+		const JoinConstraint *constraint = &search->graph->constraints[i];
 
 		if (constraint->kind != JOIN_KIND_FULL)
 			relset_foreach (rel, constraint->min_right)
@@ -91,7 +91,7 @@ legality_init(Search *search)
 	search->blocks = memo_allocate(search, sizeof(RelSet) * 3 * graph->nconstraints);
 	for (int i = 0; i < graph->nconstraints; i++)
 	{
-		const Constraint *constraint = &graph->constraints[i];
+		const JoinConstraint *constraint = &graph->constraints[i];
 		RelSet guarded = guarded_rels(constraint);
 
 		relset_foreach (rel, guarded)
@@ -115,14 +115,14 @@ legality_is_block(const Search *search, const MemoEntry *entry)
 }
 
 static inline bool
-has_sides(const Constraint *constraint, RelSet left, RelSet right)
+has_sides(const JoinConstraint *constraint, RelSet left, RelSet right)
 {
 	return relset_is_subset(constraint->min_left, left) &&
 	       relset_is_subset(constraint->min_right, right);
 }
 
 static inline bool
-can_deduplicate(const Constraint *constraint, RelSet right)
+can_deduplicate(const JoinConstraint *constraint, RelSet right)
 {
 	return constraint->kind == JOIN_KIND_SEMI && constraint->can_deduplicate &&
 	       relset_equal(constraint->syntactic_right, right);
@@ -130,7 +130,7 @@ can_deduplicate(const Constraint *constraint, RelSet right)
 
 /* Sets "reversed" if the join matches the constraint with b on the left. */
 static Verdict
-judge(const Constraint *constraint, RelSet a, RelSet b, bool *reversed)
+judge(const JoinConstraint *constraint, RelSet a, RelSet b, bool *reversed)
 {
 	RelSet both = relset_union(a, b);
 
@@ -174,7 +174,7 @@ static bool
 check_constraints(const JoinGraph *graph, const MemoEntry *a, const MemoEntry *b, JoinPair *pair)
 {
 	RelSet open = relset_union(a->open_constraints, b->open_constraints);
-	const Constraint *match = NULL;
+	const JoinConstraint *match = NULL;
 	bool associates = false;
 
 	relset_foreach (member, open)
@@ -257,7 +257,7 @@ legality_keeps_nesting(const Search *search, const MemoEntry *a, const MemoEntry
 
 	for (int i = 0; i < search->graph->nconstraints; i++)
 	{
-		const Constraint *constraint = &search->graph->constraints[i];
+		const JoinConstraint *constraint = &search->graph->constraints[i];
 		RelSet right = relset_union(constraint->syntactic_right, constraint->min_right);
 
 		if (relset_is_subset(both, right))

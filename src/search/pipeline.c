@@ -1,4 +1,5 @@
-/* Completes a join tree with nested loops only, so that it streams and keeps its first input's order. */
+/* Completes a join tree with nested loops only, so that it streams and keeps its first input's
+ * order. */
 #include <math.h>
 
 #include "search/pipeline.h"
@@ -19,12 +20,12 @@ find_subtree(const JoinTree *tree, RelSet set)
 }
 
 /* The outermost constraint, not yet met by "placed", that has the relation on its right side. */
-static const Constraint *
+static const JoinConstraint *
 pending_constraint(const JoinGraph *graph, RelSet placed, int rel)
 {
 	for (int i = graph->nconstraints - 1; i >= 0; i--)
 	{
-		const Constraint *constraint = &graph->constraints[i];
+		const JoinConstraint *constraint = &graph->constraints[i];
 
 		if (relset_has(constraint->min_right, rel) &&
 		    !relset_is_subset(relset_union(constraint->min_left, constraint->min_right), placed))
@@ -44,18 +45,23 @@ can_start_with(const JoinGraph *graph, const JoinTree *first)
 
 /* Prices the join of one more relation, or of the right side that it belongs to. */
 static bool
-extend(const SearchRequest *request, const JoinTree *outer, const JoinTree *whole, int rel, JoinTree *result)
+extend(const SearchRequest *request, const JoinTree *outer, const JoinTree *whole, int rel,
+       JoinTree *result)
 {
-	const Constraint *constraint = pending_constraint(request->graph, outer->set, rel);
-	JoinPair pair = {.kind = constraint != NULL ? constraint->kind : JOIN_KIND_INNER, .left = outer};
+	const JoinConstraint *constraint = pending_constraint(request->graph, outer->set, rel);
+	JoinPair pair = {.kind = constraint != NULL ? constraint->kind : JOIN_KIND_INNER,
+	                 .left = outer};
 
-	if (constraint != NULL && (constraint->kind == JOIN_KIND_FULL || !relset_is_subset(constraint->min_left, outer->set)))
+	if (constraint != NULL &&
+	    (constraint->kind == JOIN_KIND_FULL || !relset_is_subset(constraint->min_left, outer->set)))
 		return false;
 	pair.right = find_subtree(whole, constraint != NULL ? constraint->min_right : relset_of(rel));
-	if (pair.right == NULL || !relset_is_subset(pair.right->lateral, outer->set) || relset_overlaps(pair.right->set, outer->set))
+	if (pair.right == NULL || !relset_is_subset(pair.right->lateral, outer->set) ||
+	    relset_overlaps(pair.right->set, outer->set))
 		return false;
 	*result = (JoinTree){.set = relset_union(outer->set, pair.right->set),
-	                     .hash_neighbors = relset_union(outer->hash_neighbors, pair.right->hash_neighbors),
+	                     .hash_neighbors =
+	                         relset_union(outer->hash_neighbors, pair.right->hash_neighbors),
 	                     .width = outer->width + pair.right->width,
 	                     .cost = INFINITY};
 	result->rows = request->rows(request->context, result->set);
@@ -63,7 +69,8 @@ extend(const SearchRequest *request, const JoinTree *outer, const JoinTree *whol
 }
 
 const JoinTree *
-pipeline_complete(const SearchRequest *request, const JoinTree *first, const JoinTree *whole, double max_cost)
+pipeline_complete(const SearchRequest *request, const JoinTree *first, const JoinTree *whole,
+                  double max_cost)
 {
 	const JoinGraph *graph = request->graph;
 	const JoinTree *tree = first;
@@ -78,12 +85,14 @@ pipeline_complete(const SearchRequest *request, const JoinTree *first, const Joi
 		double best_rank = INFINITY;
 
 		relset_foreach (rel, unplaced)
-			if (relset_overlaps(relset_union(graph->rels[rel].neighbors, graph->rels[rel].lateral), tree->set))
+			if (relset_overlaps(relset_union(graph->rels[rel].neighbors, graph->rels[rel].lateral),
+			                    tree->set))
 				relset_add(&candidates, rel);
 		if (relset_is_empty(candidates))
 			candidates = unplaced;
 
-		/* The classic rank of a pipeline's stage: the rows that it adds for each unit of its cost. */
+		/* The classic rank of a pipeline's stage: the rows that it adds for each unit of its cost.
+		 */
 		relset_foreach (rel, candidates)
 		{
 			JoinTree joined;

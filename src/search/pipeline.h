@@ -1,4 +1,5 @@
-/* Completes a join tree with nested loops only, so that it streams and keeps its first input's order. */
+/* Completes a join tree with nested loops only, so that it streams and keeps its first input's
+ * order. */
 #ifndef CBO_SEARCH_PIPELINE_H
 #define CBO_SEARCH_PIPELINE_H
 

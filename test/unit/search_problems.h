@@ -41,7 +41,7 @@ typedef struct Problem
 	JoinGraph graph;
 	CostModel model;
 	GraphRel rels[RELSET_CAPACITY];
-	Constraint constraints[RELSET_CAPACITY];
+	JoinConstraint constraints[RELSET_CAPACITY];
 	RelSet syntactic_left[RELSET_CAPACITY];
 	Probe probes[RELSET_CAPACITY][16];
 	Key keys[MAX_KEYS];
@@ -175,13 +175,13 @@ both_sides(const Problem *problem, int constraint)
 
 /* Widens a new constraint over the lower ones that the outer-join identities do not let it pass. */
 static inline void
-respect_lower_joins(const Problem *problem, Constraint *upper, RelSet left, RelSet mentioned)
+respect_lower_joins(const Problem *problem, JoinConstraint *upper, RelSet left, RelSet mentioned)
 {
 	bool upper_filters = upper->kind == JOIN_KIND_SEMI || upper->kind == JOIN_KIND_ANTI;
 
 	for (int i = 0; i < problem->graph.nconstraints; i++)
 	{
-		const Constraint *lower = &problem->constraints[i];
+		const JoinConstraint *lower = &problem->constraints[i];
 		bool reads_nullable = relset_overlaps(mentioned, lower->syntactic_right);
 
 		if (relset_overlaps(left, lower->syntactic_right) &&
@@ -200,7 +200,7 @@ static inline void
 add_constraint(Problem *problem, JoinKind kind, RelSet left, RelSet right, RelSet mentioned,
                RelSet inner_joined)
 {
-	Constraint constraint = {
+	JoinConstraint constraint = {
 	    .kind = kind,
 	    .min_left = relset_intersect(mentioned, left),
 	    .min_right = relset_intersect(relset_union(mentioned, inner_joined), right),

@@ -7,7 +7,7 @@
 #define MAX_BRUTE_FORCE_RELS 10
 
 static inline bool
-holds_both_sides(RelSet set, const Constraint *constraint)
+holds_both_sides(RelSet set, const JoinConstraint *constraint)
 {
 	return relset_is_subset(constraint->min_left, set) &&
 	       relset_is_subset(constraint->min_right, set);
@@ -20,7 +20,7 @@ is_proper_subset(RelSet part, RelSet whole)
 }
 
 static inline bool
-splits_full_join(const Constraint *constraint, RelSet both)
+splits_full_join(const JoinConstraint *constraint, RelSet both)
 {
 	return constraint->kind == JOIN_KIND_FULL && relset_overlaps(both, constraint->min_left) &&
 	       !relset_is_subset(both, constraint->min_left) && !holds_both_sides(both, constraint);
@@ -39,7 +39,7 @@ reference_constraints(const JoinGraph *graph, JoinPair *pair)
 
 	for (int i = 0; i < graph->nconstraints; i++)
 	{
-		const Constraint *join = &graph->constraints[i];
+		const JoinConstraint *join = &graph->constraints[i];
 		bool is_semi = join->kind == JOIN_KIND_SEMI;
 		bool performs =
 		    relset_is_subset(join->min_left, left) && relset_is_subset(join->min_right, right);
@@ -131,7 +131,7 @@ is_left_deep_input(const JoinGraph *graph, RelSet set)
 {
 	for (int i = 0; i < graph->nconstraints; i++)
 	{
-		const Constraint *join = &graph->constraints[i];
+		const JoinConstraint *join = &graph->constraints[i];
 
 		if (relset_equal(set, join->min_right) ||
 		    (join->kind == JOIN_KIND_FULL &&
