@@ -3,6 +3,7 @@
 #define CBO_ESTIMATE_TABLE_H
 
 #include "nodes/pathnodes.h"
+#include "parser/parsetree.h"
 
 #include "stats/stats.h"
 
