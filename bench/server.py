@@ -175,10 +175,9 @@ class Server:
             connection.execute("DROP EXTENSION IF EXISTS pg_cbo CASCADE")
         with self.cbo_session(database) as session:
             session.run("CREATE EXTENSION pg_cbo")
-            if session.run("SELECT FROM pg_proc WHERE proname = 'analyze'").rows:
-                started = time.monotonic()
-                session.run("SELECT cbo.analyze()")
-                system.say(f"cbo.analyze() on {database} took {time.monotonic() - started:.1f} s")
+            started = time.monotonic()
+            session.run("SELECT cbo.analyze()")
+            system.say(f"cbo.analyze() on {database} took {time.monotonic() - started:.1f} s")
             session.run(f"COMMENT ON EXTENSION pg_cbo IS '{version}'")
 
     def warm(self, database: str) -> None:
