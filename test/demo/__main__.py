@@ -26,7 +26,7 @@ SERVER_SETTINGS = {"shared_buffers": "512MB", "work_mem": "32MB", "random_page_c
 
 # These hand on what they read, so a plan's outline leaves them out.
 HELPER_NODES = {"Hash", "Materialize", "Memoize", "Sort", "Bitmap Index Scan"}
-PLAN_WIDTH = 68
+PLAN_WIDTH = 62
 
 
 @dataclass
@@ -45,14 +45,13 @@ def run_query(connection: Connection, sql: str, enable: str) -> Run:
 
 
 def outline(node: dict[str, Any], depth: int = 0) -> Iterator[str]:
-    """A line for each node, with its estimated and actual rows over all its loops."""
+    """A line for each node, with its estimated and actual rows per loop."""
     if node["Node Type"] not in HELPER_NODES:
         label = "  " * depth + node["Node Type"]
         if "Relation Name" in node:
             label += f" on {node['Relation Name']} {node['Alias']}"
-        loops = node["Actual Loops"]
-        estimated, actual = node["Plan Rows"] * max(loops, 1), node["Actual Rows"] * loops
-        yield f"{label:{PLAN_WIDTH}} {estimated:11,.0f} {actual:11,.0f}"
+        figures = (node[name] for name in ("Plan Rows", "Actual Rows", "Actual Loops"))
+        yield f"{label:{PLAN_WIDTH}}" + "".join(f"{figure:10,.0f}" for figure in figures)
         depth += 1
     for child in node.get("Plans", []):
         yield from outline(child, depth)
@@ -60,11 +59,11 @@ def outline(node: dict[str, Any], depth: int = 0) -> Iterator[str]:
 
 def show_query(connection: Connection, path: Path) -> tuple[Run, Run]:
     sql = path.read_text()
-    print(f"\n{'=' * (PLAN_WIDTH + 26)}\n{sql}", flush=True)
+    print(f"\n{'=' * (PLAN_WIDTH + 32)}\n{sql}", flush=True)
     stock, ours = run_query(connection, sql, "off"), run_query(connection, sql, "on")
     for planner, run in (("PostgreSQL", stock), ("pg_cbo", ours)):
         heading = f"{planner}: {run.milliseconds:.1f} ms"
-        print(f"{heading:{PLAN_WIDTH + 2}} {'estimated':>11} {'actual':>11}")
+        print(f"{heading:{PLAN_WIDTH + 2}}{'estimated':>10}{'actual':>10}{'loops':>10}")
         print(textwrap.indent("\n".join(outline(run.plan)), "  "), end="\n\n", flush=True)
     return stock, ours
 

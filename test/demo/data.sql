@@ -4,10 +4,11 @@ SELECT setseed(0.5);
 CREATE TABLE countries AS
 SELECT n AS id, 'country ' || n AS name FROM generate_series(1, 20) n;
 
--- A depot's city decides its region and its time zone.
+-- A depot's city decides its region, time zone, currency and language.
 CREATE TABLE depots AS
-SELECT n AS id, 'city ' || n % 40 AS city, 'region ' || n % 20 AS region,
-       'zone ' || n % 10 AS time_zone, 1 + n % 20 AS country_id
+SELECT n AS id, 'city ' || n % 40 AS city, 'region ' || n % 5 AS region,
+       'zone ' || n % 5 AS time_zone, 'currency ' || n % 5 AS currency,
+       'language ' || n % 5 AS language, 1 + n % 20 AS country_id
 FROM generate_series(1, 2000) n;
 
 CREATE TABLE drivers AS
