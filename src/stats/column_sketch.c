@@ -17,7 +17,7 @@
 /* Enough for MAX_HOT_KEYS of the widest values, or for every counter to have a short one. */
 #define MAX_VALUE_BYTES ((Size) MAX_HOT_KEYS * MAX_KEPT_WIDTH)
 
-/* Integers are hashed this many at a time, so that their cache misses overlap. */
+/* Values are hashed this many at a time, so that their cache misses overlap. */
 #define HASH_RUN 32
 
 /*
@@ -194,17 +194,14 @@ copy_key_value(ColumnSketch *sketch, HotKey *key, Datum value)
 }
 
 static void
-add_value(ColumnSketch *sketch, Datum value)
+add_value(ColumnSketch *sketch, Datum value, uint64 hash)
 {
 	ValueType *type = &sketch->type;
 	Size width = value_width(type->length, value);
-	uint64 hash = value_sketch_hash(type, value);
 	HotKey *key = sketch_hotkeys_add(sketch->hot, hash, 1);
 
 	sketch->total_width += width;
 	sketch->max_width = Max(sketch->max_width, width);
-	if (key->count == 1)
-		sketch_hll_add(sketch->hll, hash);
 
 	/* A value seen before cannot extend the range, but a type's own hash may confuse values. */
 	if (type->ordered && (key->count == 1 || type->class == VALUE_OTHER))
@@ -216,29 +213,58 @@ add_value(ColumnSketch *sketch, Datum value)
 		copy_key_value(sketch, key, value);
 }
 
+/* Adds the leading values that are quick to hash, up to HASH_RUN, and returns how many. */
+static int
+add_plain_run(ColumnSketch *sketch, const Datum *values, int count)
+{
+	uint64 hashes[HASH_RUN];
+	int run = 0;
+
+	if (sketch->type.class == VALUE_OTHER)
+		return 0;
+	for (; run < Min(count, HASH_RUN) && !value_is_toasted(sketch->type.length, values[run]); run++)
+	{
+		hashes[run] = value_sketch_hash(&sketch->type, values[run]);
+		sketch_hotkeys_prefetch(sketch->hot, hashes[run]);
+		sketch_hll_add(sketch->hll, hashes[run]);
+	}
+	for (int i = 0; i < run; i++)
+		add_value(sketch, values[i], hashes[i]);
+	return run;
+}
+
+/* A value that may be huge, or whose type may be slow or leave memory behind. */
+static void
+add_costly_value(ColumnSketch *sketch, Datum value)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (value_is_toasted(sketch->type.length, value))
+		value = PointerGetDatum(PG_DETOAST_DATUM(value));
+
+	uint64 hash = value_sketch_hash(&sketch->type, value);
+
+	sketch_hll_add(sketch->hll, hash);
+	add_value(sketch, value, hash);
+}
+
 void
 column_sketch_add(ColumnSketch *sketch, const Datum *values, int count)
 {
-	if (count == 0)
-		return;
 	sketch->nvalues += count;
-	if (sketch->type.class == VALUE_INTEGER && sketch->type.by_value)
+	if (count > 0 && sketch->type.class == VALUE_INTEGER && sketch->type.by_value)
 	{
 		add_integers(sketch, values, count);
 		return;
 	}
-	for (int i = 0; i < count; i++)
+	for (int done = 0; done < count;)
 	{
-		bool toasted = value_is_toasted(sketch->type.length, values[i]);
+		int run = add_plain_run(sketch, values + done, count - done);
 
-		add_value(sketch, toasted ? PointerGetDatum(PG_DETOAST_DATUM(values[i])) : values[i]);
-		if (toasted || sketch->type.class == VALUE_OTHER)
-		{
-			CHECK_FOR_INTERRUPTS();
-			MemoryContextReset(CurrentMemoryContext);
-		}
+		if (run == 0)
+			add_costly_value(sketch, values[done++]);
+		done += run;
+		MemoryContextReset(CurrentMemoryContext);
 	}
-	MemoryContextReset(CurrentMemoryContext);
 }
 
 /* Counts every key of a sample that is the whole table. NULL if it lacks some values. */

@@ -28,7 +28,10 @@
 /* While a column is encoded its values exist twice more: in the dictionary and in the output. */
 #define COLUMN_COPIES 2
 
-#define PREFETCH_ROWS 16
+/* Rows lie anywhere in memory, so they are fetched, and then hashed, this many at a time. */
+#define RUN_ROWS 32
+
+#define DICTIONARY_BLOCK_SIZE ((Size) 8 * MAX_KEPT_WIDTH)
 
 typedef struct SampledAttribute
 {
@@ -56,13 +59,30 @@ struct SampleBuilder
 	int next_column;
 };
 
+/* A value of a packed row. */
+typedef struct Cell
+{
+	uint16 tag;
+	uint16 width;
+	uint32 hash;
+	Datum value; /* of a type passed by reference, points to the bytes after any header */
+} Cell;
+
+typedef struct DictionarySlot
+{
+	uint16 code;      /* 0 if the slot is free */
+	uint16 hash_bits; /* saves looking at most values that differ */
+} DictionarySlot;
+
 typedef struct Dictionary
 {
 	const SampledAttribute *column;
 	int ncodes;
 	Datum *values;
-	uint16 *slots;
+	DictionarySlot *slots;
 	uint32 slot_mask;
+	char *free_space; /* for copies of values */
+	Size free_bytes;
 } Dictionary;
 
 SampleBuilder *
@@ -228,65 +248,111 @@ unpack_by_value(const char *in, int length)
 	}
 }
 
-static inline uint16
-code_by_value(Dictionary *dictionary, Datum value)
+/* Reads a row's next value, and moves the row's pointer past it. */
+static inline Cell
+take_cell(const SampledAttribute *column, void **row)
 {
-	uint32 slot = (uint32) sketch_mix(value) & dictionary->slot_mask;
-
-	for (; dictionary->slots[slot] != 0; slot = (slot + 1) & dictionary->slot_mask)
-		if (dictionary->values[dictionary->slots[slot]] == value)
-			return dictionary->slots[slot];
-	dictionary->values[dictionary->ncodes] = value;
-	return dictionary->slots[slot] = (uint16) dictionary->ncodes++;
-}
-
-static uint16
-code_by_reference(Dictionary *dictionary, const char *bytes, Size width)
-{
-	Size header = dictionary->column->length == -1 ? VARHDRSZ : 0;
-	uint32 slot = (uint32) value_hash_bytes(bytes, width, 0) & dictionary->slot_mask;
-
-	for (; dictionary->slots[slot] != 0; slot = (slot + 1) & dictionary->slot_mask)
-	{
-		const char *known = DatumGetPointer(dictionary->values[dictionary->slots[slot]]);
-
-		if ((header == 0 || VARSIZE(known) == header + width) &&
-		    memcmp(known + header, bytes, width) == 0)
-			return dictionary->slots[slot];
-	}
-
-	char *copy = palloc(header + width);
-
-	if (header != 0)
-		SET_VARSIZE(copy, header + width);
-	memcpy(copy + header, bytes, width);
-	dictionary->values[dictionary->ncodes] = PointerGetDatum(copy);
-	return dictionary->slots[slot] = (uint16) dictionary->ncodes++;
-}
-
-/* Codes a row's next value, and moves the row's pointer past it. */
-static inline uint16
-take_value(Dictionary *dictionary, void **row)
-{
-	const SampledAttribute *column = dictionary->column;
 	char *in = *row;
-	uint16 tag = (uint8) *in++;
-	uint16 width = (uint16) column->length;
+	Cell cell = {.tag = (uint8) *in++, .width = (uint16) column->length};
 
-	if (tag != TAG_PRESENT)
-	{
-		*row = in;
-		return tag;
-	}
+	*row = in;
+	if (cell.tag != TAG_PRESENT)
+		return cell;
 	if (column->length == -1)
 	{
-		memcpy(&width, in, sizeof(width));
-		in += sizeof(width);
+		memcpy(&cell.width, in, sizeof(cell.width));
+		in += sizeof(cell.width);
 	}
-	*row = in + width;
+	*row = in + cell.width;
+	cell.value = column->by_value ? unpack_by_value(in, cell.width) : PointerGetDatum(in);
+	cell.hash =
+	    (uint32) (column->by_value ? sketch_mix(cell.value) : value_hash_bytes(in, cell.width, 0));
+	return cell;
+}
+
+static inline Size
+header_size(const SampledAttribute *column)
+{
+	return column->length == -1 ? VARHDRSZ : 0;
+}
+
+static inline bool
+cell_equals(const SampledAttribute *column, const Cell *cell, Datum value)
+{
 	if (column->by_value)
-		return code_by_value(dictionary, unpack_by_value(in, width));
-	return code_by_reference(dictionary, in, width);
+		return cell->value == value;
+
+	const char *bytes = DatumGetPointer(value);
+	Size header = header_size(column);
+
+	return (header == 0 || VARSIZE(bytes) == header + cell->width) &&
+	       memcmp(bytes + header, DatumGetPointer(cell->value), cell->width) == 0;
+}
+
+static Datum
+copy_cell(Dictionary *dictionary, const Cell *cell)
+{
+	Size header = header_size(dictionary->column);
+	Size space = MAXALIGN(header + cell->width);
+
+	if (dictionary->free_bytes < space)
+	{
+		dictionary->free_space = palloc(DICTIONARY_BLOCK_SIZE);
+		dictionary->free_bytes = DICTIONARY_BLOCK_SIZE;
+	}
+
+	char *copy = dictionary->free_space;
+
+	dictionary->free_space += space;
+	dictionary->free_bytes -= space;
+	if (header != 0)
+		SET_VARSIZE(copy, header + cell->width);
+	memcpy(copy + header, DatumGetPointer(cell->value), cell->width);
+	return PointerGetDatum(copy);
+}
+
+static inline uint16
+code_of(Dictionary *dictionary, const Cell *cell)
+{
+	const SampledAttribute *column = dictionary->column;
+	uint16 hash_bits = (uint16) (cell->hash >> 16);
+	uint32 at = cell->hash & dictionary->slot_mask;
+
+	for (; dictionary->slots[at].code != 0; at = (at + 1) & dictionary->slot_mask)
+	{
+		DictionarySlot slot = dictionary->slots[at];
+
+		if (slot.hash_bits == hash_bits && cell_equals(column, cell, dictionary->values[slot.code]))
+			return slot.code;
+	}
+
+	uint16 code = (uint16) dictionary->ncodes++;
+
+	dictionary->values[code] = column->by_value ? cell->value : copy_cell(dictionary, cell);
+	dictionary->slots[at] = (DictionarySlot){code, hash_bits};
+	return code;
+}
+
+static void
+code_rows(Dictionary *dictionary, void **rows, int nrows, uint16 *codes)
+{
+	Cell cells[RUN_ROWS];
+
+	for (int start = 0; start < nrows; start += RUN_ROWS)
+	{
+		int run = Min(RUN_ROWS, nrows - start);
+
+		for (int row = start + run; row < Min(start + 2 * RUN_ROWS, nrows); row++)
+			__builtin_prefetch(rows[row]);
+		for (int i = 0; i < run; i++)
+		{
+			cells[i] = take_cell(dictionary->column, &rows[start + i]);
+			__builtin_prefetch(&dictionary->slots[cells[i].hash & dictionary->slot_mask]);
+		}
+		for (int i = 0; i < run; i++)
+			codes[start + i] =
+			    cells[i].tag == TAG_PRESENT ? code_of(dictionary, &cells[i]) : cells[i].tag;
+	}
 }
 
 static uint32 *
@@ -309,14 +375,14 @@ SampleColumn *
 sample_builder_next_column(SampleBuilder *builder)
 {
 	int nrows = builder->reservoir.size;
-	uint32 nslots = pg_nextpower2_32(4 * nrows + 1);
+	uint32 nslots = pg_nextpower2_32(2 * nrows + 1);
 	SampleColumn *sample = palloc(sizeof(SampleColumn));
 	uint16 *codes = palloc(nrows * sizeof(uint16));
 	Dictionary dictionary = {
 	    .column = &builder->columns[builder->next_column],
 	    .ncodes = SAMPLE_FIRST_CODE,
 	    .values = palloc((nrows + SAMPLE_FIRST_CODE) * sizeof(Datum)),
-	    .slots = palloc0(nslots * sizeof(uint16)),
+	    .slots = palloc0(nslots * sizeof(DictionarySlot)),
 	    .slot_mask = nslots - 1,
 	};
 
@@ -324,12 +390,7 @@ sample_builder_next_column(SampleBuilder *builder)
 	if (builder->next_column++ == 0)
 		sketch_reservoir_shuffle(&builder->reservoir, builder->rows);
 	dictionary.values[SAMPLE_CODE_NULL] = dictionary.values[SAMPLE_CODE_TOO_WIDE] = (Datum) 0;
-	for (int row = 0; row < nrows; row++)
-	{
-		if (row + PREFETCH_ROWS < nrows)
-			__builtin_prefetch(builder->rows[row + PREFETCH_ROWS]);
-		codes[row] = take_value(&dictionary, &builder->rows[row]);
-	}
+	code_rows(&dictionary, builder->rows, nrows, codes);
 	pfree(dictionary.slots);
 	*sample = (SampleColumn){.nrows = nrows,
 	                         .ncodes = dictionary.ncodes,

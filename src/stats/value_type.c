@@ -11,6 +11,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "port/pg_bswap.h"
 #include "utils/datum.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
@@ -118,24 +119,39 @@ value_family_hashes(ValueType *type, const Datum *values, int count, uint32 *has
 	MemoryContextDelete(scratch);
 }
 
-/* Eight bytes a step: most keys take one or two. Little-endian, so that machines agree. */
+/* Little-endian, so that machines agree. */
+static inline uint64
+read_word(const char *bytes)
+{
+	uint64 word;
+
+	memcpy(&word, bytes, sizeof(word));
+#ifdef WORDS_BIGENDIAN
+	word = pg_bswap64(word);
+#endif
+	return word;
+}
+
+/* Mixes in two words a step, of which only the first waits for the step before. */
 uint64
 value_hash_bytes(const char *bytes, Size size, uint32 seed)
 {
 	uint64 hash = sketch_mix((uint64) seed << 32 ^ size);
-	uint64 word;
+	const Size word = sizeof(uint64);
+	uint64 tail = 0;
+	Size at = 0;
 
-	for (; size >= sizeof(word); bytes += sizeof(word), size -= sizeof(word))
+	if (size < word)
 	{
-		memcpy(&word, bytes, sizeof(word));
-#ifdef WORDS_BIGENDIAN
-		word = __builtin_bswap64(word);
-#endif
-		hash = sketch_mix(hash ^ word);
+		for (; at < size; at++)
+			tail = tail << 8 | (uint8) bytes[at];
+		return sketch_mix(hash ^ tail);
 	}
-	for (word = 0; size > 0; size--)
-		word = word << 8 | (uint8) bytes[size - 1];
-	return sketch_mix(hash ^ word);
+	for (; at + 2 * word < size; at += 2 * word)
+		hash = sketch_mix(hash ^ read_word(bytes + at)) + sketch_mix(read_word(bytes + at + word));
+	if (at + word < size)
+		hash = sketch_mix(hash ^ read_word(bytes + at));
+	return sketch_mix(hash ^ read_word(bytes + size - word));
 }
 
 static uint64
