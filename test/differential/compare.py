@@ -17,7 +17,7 @@ TEARDOWN = "ROLLBACK; DEALLOCATE ALL"
 
 _TIMEOUT_MS = 500
 # pg_cbo gets much longer, so that running out of time is a fault and never bad luck.
-_CBO_TIMEOUT_MS = 60_000
+_CBO_TIMEOUT_MS = 20_000
 
 _CANCELED = "57014"
 _DATA_EXCEPTION_CLASS = "22"
@@ -40,7 +40,7 @@ class Judgement:
     detail: str = ""
     planned: bool = False
     stood_aside: set[str] = field(default_factory=set)
-    crashed: bool = False
+    is_cheap_to_repeat: bool = True  # Not so after a crash or a timeout.
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def judge(connection: Connection, case: Case, skip_empty: bool = False) -> Judge
         stage = "in cbo.explain"
         plan = _run(connection, case, True, case.explain)
     except ConnectionLost as error:
-        return Judgement(Verdict.FAILED, f"the server crashed {stage}: {error}", crashed=True)
+        return Judgement(Verdict.FAILED, f"crashed {stage}: {error}", is_cheap_to_repeat=False)
     judgement = _compare(case.query, stock, ours, plan)
     if not plan.error:
         report = json.loads("".join(row[0] or "" for row in plan.rows))[0]["CBO"]
@@ -144,6 +144,9 @@ def _compare(query: Query, stock: _Outcome, ours: _Outcome, plan: _Outcome) -> J
         return Judgement(Verdict.FAILED, f"only with pg_cbo on: {min(warnings)}")
     if stock.error and ours.error and stock.error.sqlstate == ours.error.sqlstate:
         return Judgement(Verdict.SAME_ERROR, stock.error.message)
+    if ours.error and ours.error.sqlstate == _CANCELED:
+        detail = f"over {_CBO_TIMEOUT_MS} ms with pg_cbo on, under {_TIMEOUT_MS} ms with it off"
+        return Judgement(Verdict.FAILED, detail, is_cheap_to_repeat=False)
     if plan.error and not ours.error:
         return Judgement(Verdict.FAILED, f"only cbo.explain fails: {plan.error}")
     if ours.error:

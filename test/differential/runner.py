@@ -85,7 +85,7 @@ class _Run:
             self._count(judgement)
             if judgement.verdict is not Verdict.FAILED:
                 continue
-            if not judgement.crashed:
+            if judgement.is_cheap_to_repeat:
                 case = _without_needless_settings(connection, case)
             self._save_failure(number, schema, case, judgement)
             if len(self.failures) == _MAX_FAILURES:
@@ -160,7 +160,7 @@ def _without_needless_settings(connection: Connection, case: Case) -> Case:
     for name in list(case.settings):
         simpler = replace(case, settings={n: v for n, v in case.settings.items() if n != name})
         judgement = judge(connection, simpler)
-        if judgement.crashed:
+        if not judgement.is_cheap_to_repeat:
             break
         if judgement.verdict is Verdict.FAILED:
             case = simpler
