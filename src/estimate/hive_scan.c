@@ -3,11 +3,6 @@
 
 #include <math.h>
 
-/* The graph and the server's parser both name a type JoinConstraint. This file uses neither. */
-#define JoinConstraint GraphConstraint
-#include "search/graph.h"
-#undef JoinConstraint
-
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/partition.h"
