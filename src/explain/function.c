@@ -75,8 +75,7 @@ check_query(char *query)
 
 /*
  * "EXPLAIN (CBO, options)". Options that closed the parenthesis could begin a statement of their
- * own, so they are tried before an EXECUTE, which can be the end of no other statement but CREATE
- * TABLE AS.
+ * own, so they are first tried before an EXECUTE, which then must be all that is explained.
  */
 static char *
 explain_command(const char *options)
