@@ -130,6 +130,37 @@ compat_rel_is_topmost(PlannerInfo *root, const RelOptInfo *rel)
 #endif
 }
 
+/* ---- Query trees ---- */
+
+#include "nodes/plannodes.h"
+
+#if PG_VERSION_NUM >= 160000
+typedef RTEPermissionInfo CompatPermissionCheck;
+#else
+typedef RangeTblEntry CompatPermissionCheck;
+#endif
+
+static inline List *
+compat_permission_checks(const PlannedStmt *plan)
+{
+#if PG_VERSION_NUM >= 160000
+	return plan->permInfos;
+#else
+	return plan->rtable;
+#endif
+}
+
+/* Before 18, what an enable_* setting has switched off shows in the cost instead. */
+static inline int
+compat_disabled_nodes(const Plan *plan)
+{
+#if PG_VERSION_NUM >= 180000
+	return plan->disabled_nodes;
+#else
+	return 0;
+#endif
+}
+
 /* ---- Settings ---- */
 
 #include "utils/guc_tables.h"

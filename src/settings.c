@@ -28,6 +28,7 @@ bool cbo_costmodel_extended = true;
 int cbo_join_shape = JOIN_SHAPE_BUSHY;
 int cbo_exhaustive_limit = 10;
 int cbo_planning_budget = 250;
+bool cbo_force_rewrites = false;
 
 static const struct config_enum_entry estimator_names[] = {{"sketch", ESTIMATOR_SKETCH, false},
                                                            {"hive", ESTIMATOR_HIVE, false},
@@ -129,6 +130,9 @@ settings_define(void)
 	define_int("cbo.planning_budget",
 	           "Sets the most work that the join searches of a query may do.", &cbo_planning_budget,
 	           0, INT_MAX, GUC_UNIT_MS);
+
+	define_bool("cbo.force_rewrites", "Applies each legal rewrite whatever its cost, for tests.",
+	            &cbo_force_rewrites);
 
 	MarkGUCPrefixReserved("cbo");
 }

@@ -48,6 +48,9 @@ extern int cbo_join_shape; /* JoinShape */
 extern int cbo_exhaustive_limit;
 extern int cbo_planning_budget; /* ms */
 
+/* Rewrites */
+extern bool cbo_force_rewrites;
+
 extern void settings_define(void);
 
 #endif

@@ -152,7 +152,13 @@ record_discard(RecordMark from, RecordMark to)
 	if (!record_is_active())
 		return;
 	for (int i = from; i < to; i++)
-		((Note *) list_nth(current->notes, i))->kind = NOTE_DISCARDED;
+	{
+		Note *note = list_nth(current->notes, i);
+
+		/* A warning is given once, and holds for every attempt. */
+		if (note->kind != NOTE_WARNING)
+			note->kind = NOTE_DISCARDED;
+	}
 }
 
 static HTAB *

@@ -15,6 +15,7 @@
 #include "planner/page_cost.h"
 #include "planner/planning.h"
 #include "planner/single_table.h"
+#include "rewrite/rewrite.h"
 #include "settings.h"
 #include "stats/stats.h"
 
@@ -29,18 +30,22 @@ static PlannedStmt *
 on_planner(Query *parse, const char *query_string, int cursor_options, ParamListInfo params)
 {
 	bool is_active = cbo_enable && stats_available();
+	planner_hook_type plan_query = next_planner != NULL ? next_planner : standard_planner;
 	Planning planning;
 	PlannedStmt *plan;
 
 	planning_begin(&planning, is_active);
 	PG_TRY();
 	{
-		if (!is_active)
+		if (is_active)
+			plan = rewrite_and_plan(plan_query, parse, query_string, cursor_options, params);
+		else
+		{
 			record_stood_aside(NULL, NULL,
 			                   cbo_enable ? "the extension is not created in this database"
 			                              : "cbo.enable is off");
-		plan = (next_planner != NULL ? next_planner : standard_planner)(parse, query_string,
-		                                                                cursor_options, params);
+			plan = plan_query(parse, query_string, cursor_options, params);
+		}
 	}
 	PG_FINALLY();
 	{

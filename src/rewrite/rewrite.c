@@ -1,0 +1,378 @@
+/*
+ * Applies the rewrites, and chooses among them by planning the statement with and without.
+ *
+ * The choice is greedy: each rewrite starts from the best form so far. It is first tried at all the
+ * places where it is legal, and then with each place toggled, for as long as planning repays.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planmain.h"
+
+#include "compat.h"
+#include "estimate/units.h"
+#include "explain/record.h"
+#include "planner/effort.h"
+#include "planner/planning.h"
+#include "rewrite/rewrite.h"
+#include "search/search.h"
+#include "settings.h"
+
+/* In the order of application, but those that never lose all go first. */
+static const Rewrite *const rewrites[] = {
+    NULL,
+};
+
+/* However slow the statement, it is planned at most this many more times. */
+#define MOST_EXTRA_PLANNINGS 6
+
+/* Estimates err, so a rewritten form must cost less than this share of the best so far. */
+#define CLEARLY_CHEAPER 0.7
+
+/* About the nanoseconds that planning takes for each entry of the range table. */
+#define PLANNING_TIME_PER_RELATION 40e3
+
+/* A set of rewrites, or of the places where one is legal. Later places share the last bit. */
+typedef uint32 Choices;
+
+#define MOST_CHOICES 32
+#define ALL_CHOICES PG_UINT32_MAX
+
+StaticAssertDecl(lengthof(rewrites) <= MOST_CHOICES, "too many rewrites for a set of choices");
+
+typedef struct Change
+{
+	const char *name;
+	const char *detail;
+} Change;
+
+/* One form of the statement. */
+typedef struct Form
+{
+	Query *query; /* not yet planned */
+	List *changes;
+	List *relations; /* OIDs that the changes rely on */
+	PlannedStmt *plan;
+	RecordMark first_note;
+	RecordMark end_of_notes;
+} Form;
+
+typedef struct RewritePass
+{
+	const Rewrite *rewrite;
+	Form *form;
+	int variant;
+	Choices wanted_places;
+	int places;
+} RewritePass;
+
+typedef struct Contest
+{
+	planner_hook_type planner;
+	const char *query_string;
+	int cursor_options;
+	ParamListInfo params;
+	const PlannedStmt *original;
+	Form best;
+	int extra_plannings;
+} Contest;
+
+typedef struct LevelWalk
+{
+	QueryLevel *level;
+	void (*visit)(QueryLevel *level, void *context);
+	void *context;
+} LevelWalk;
+
+static void walk_level(const LevelWalk *outer, Query *query, Node *holder);
+
+static bool
+walk_sublinks(Node *node, LevelWalk *walk)
+{
+	if (node == NULL || IsA(node, Query))
+		return false;
+	if (IsA(node, SubLink))
+		walk_level(walk, castNode(Query, ((SubLink *) node)->subselect), node);
+	return expression_tree_walker(node, walk_sublinks, walk);
+}
+
+static void
+walk_level(const LevelWalk *outer, Query *query, Node *holder)
+{
+	QueryLevel level = {.query = query, .parent = outer->level, .holder = holder};
+	LevelWalk walk = {&level, outer->visit, outer->context};
+	ListCell *cell;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	foreach (cell, query->cteList)
+		walk_level(&walk, castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery),
+		           lfirst(cell));
+	foreach (cell, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->rtekind == RTE_SUBQUERY && rte->subquery != NULL)
+			walk_level(&walk, rte->subquery, (Node *) rte);
+	}
+	if (query->hasSubLinks)
+		query_tree_walker(query, walk_sublinks, &walk,
+		                  QTW_IGNORE_RC_SUBQUERIES | QTW_IGNORE_JOINALIASES);
+	walk.visit(&level, walk.context);
+}
+
+static void
+note_candidates(QueryLevel *level, void *context)
+{
+	Choices *candidates = context;
+
+	for (int i = 0; rewrites[i] != NULL; i++)
+	{
+		if (*rewrites[i]->is_enabled && rewrites[i]->might_apply(level))
+			*candidates |= (Choices) 1 << i;
+	}
+}
+
+static Choices
+candidate_rewrites(Query *query)
+{
+	Choices candidates = 0;
+
+	walk_level(&(LevelWalk){NULL, note_candidates, &candidates}, query, NULL);
+	return candidates;
+}
+
+static void
+apply_to_level(QueryLevel *level, void *context)
+{
+	RewritePass *pass = context;
+
+	level->pass = pass;
+	level->variant = pass->variant;
+	if (pass->rewrite->might_apply(level))
+		pass->rewrite->apply(level);
+}
+
+/* Returns the number of places where the rewrite was legal. */
+static int
+apply_rewrite(const Rewrite *rewrite, Form *form, int variant, Choices wanted_places)
+{
+	RewritePass pass = {rewrite, form, variant, wanted_places, 0};
+
+	walk_level(&(LevelWalk){NULL, apply_to_level, &pass}, form->query, NULL);
+	return Min(pass.places, MOST_CHOICES);
+}
+
+bool
+rewrite_accept(QueryLevel *level, const char *detail)
+{
+	RewritePass *pass = level->pass;
+	int place = Min(pass->places, MOST_CHOICES - 1);
+
+	pass->places++;
+	if ((pass->wanted_places & ((Choices) 1 << place)) == 0)
+		return false;
+
+	Change *change = palloc(sizeof(Change));
+
+	*change = (Change){pass->rewrite->name, detail != NULL ? pstrdup(detail) : NULL};
+	pass->form->changes = lappend(pass->form->changes, change);
+	return true;
+}
+
+void
+rewrite_depend_on_relation(QueryLevel *level, Oid relid)
+{
+	level->pass->form->relations = list_append_unique_oid(level->pass->form->relations, relid);
+}
+
+static void
+plan_form(const Contest *contest, Form *form, Query *expendable)
+{
+	form->first_note = record_mark();
+	form->plan = contest->planner(expendable, contest->query_string, contest->cursor_options,
+	                              contest->params);
+	form->end_of_notes = record_mark();
+}
+
+static Cost
+cost_of(const Contest *contest, const Form *form)
+{
+	const Plan *top = form->plan->planTree;
+	double fraction = (contest->cursor_options & CURSOR_OPT_FAST_PLAN) ? cursor_tuple_fraction : 1;
+
+	return top->startup_cost + fraction * (top->total_cost - top->startup_cost);
+}
+
+static bool
+repays_planning(const Contest *contest)
+{
+	double expected_time = cost_of(contest, &contest->best) * NANOSECONDS_PER_COST_UNIT;
+	double planning_time = list_length(contest->original->rtable) * PLANNING_TIME_PER_RELATION;
+	double search_time = (double) current_planning()->steps_spent * SEARCH_STEP_NANOSECONDS;
+
+	if (cbo_force_rewrites)
+		return true;
+	return contest->extra_plannings < MOST_EXTRA_PLANNINGS &&
+	       search_time <= cbo_planning_budget * 1e6 / 2 &&
+	       planning_time * (contest->extra_plannings + 1) < expected_time * EFFORT_SHARE;
+}
+
+static bool
+checks_are_among(const PlannedStmt *plan, const PlannedStmt *other)
+{
+	ListCell *cell;
+
+	foreach (cell, compat_permission_checks(plan))
+	{
+		const CompatPermissionCheck *check = lfirst(cell);
+		bool is_found = check->requiredPerms == 0;
+		ListCell *other_cell;
+
+		foreach (other_cell, compat_permission_checks(other))
+		{
+			const CompatPermissionCheck *twin = lfirst(other_cell);
+
+			is_found = is_found || (twin->relid == check->relid &&
+			                        twin->requiredPerms == check->requiredPerms &&
+			                        twin->checkAsUser == check->checkAsUser &&
+			                        bms_equal(twin->selectedCols, check->selectedCols));
+		}
+		if (!is_found)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A subquery that constant folding removes is never checked, and a rewrite can change what is
+ * folded. So the permission checks are compared, too.
+ */
+static bool
+beats_best(const Contest *contest, const Form *form)
+{
+	if (!checks_are_among(form->plan, contest->original) ||
+	    !checks_are_among(contest->original, form->plan))
+		return false;
+	if (cbo_force_rewrites)
+		return true;
+	return compat_disabled_nodes(form->plan->planTree) <=
+	           compat_disabled_nodes(contest->best.plan->planTree) &&
+	       cost_of(contest, form) < CLEARLY_CHEAPER * cost_of(contest, &contest->best);
+}
+
+/* Plans "base" rewritten at some places, and keeps the result if it is the best so far. */
+static bool
+try_places(Contest *contest, const Form *base, const Rewrite *rewrite, int variant,
+           Choices wanted_places, int *places)
+{
+	Form form = {.query = copyObject(base->query),
+	             .changes = list_copy(base->changes),
+	             .relations = list_copy(base->relations)};
+
+	*places = apply_rewrite(rewrite, &form, variant, wanted_places);
+	if (list_length(form.changes) == list_length(base->changes))
+		return false;
+
+	/* Without an identifier, pg_stat_statements does not count a further planning. */
+	form.query->queryId = 0;
+	contest->extra_plannings++;
+	plan_form(contest, &form, copyObject(form.query));
+
+	bool wins = beats_best(contest, &form);
+	const Form *loser = wins ? &contest->best : &form;
+
+	record_discard(loser->first_note, loser->end_of_notes);
+	if (wins)
+		contest->best = form;
+	return wins;
+}
+
+static void
+try_rewrite(Contest *contest, const Rewrite *rewrite)
+{
+	Form base = contest->best;
+	Choices best_places = 0;
+	int best_variant = 0;
+	int places = 0;
+	int found;
+
+	for (int variant = 0; variant <= rewrite->extra_variants && repays_planning(contest); variant++)
+	{
+		bool wins = try_places(contest, &base, rewrite, variant, ALL_CHOICES, &found);
+
+		if (wins || variant == 0)
+			places = found;
+		if (wins)
+		{
+			best_places = ALL_CHOICES;
+			best_variant = variant;
+		}
+	}
+	if (places < 2 || cbo_force_rewrites)
+		return;
+	for (int place = 0; place < places && repays_planning(contest); place++)
+	{
+		Choices toggled = best_places ^ ((Choices) 1 << place);
+
+		if (try_places(contest, &base, rewrite, best_variant, toggled, &found))
+			best_places = toggled;
+	}
+}
+
+/* Whatever would have made the original plan stale makes this one stale. */
+static void
+inherit_from_original(PlannedStmt *plan, const PlannedStmt *original)
+{
+	plan->queryId = original->queryId;
+	plan->relationOids = list_concat_unique_oid(plan->relationOids, original->relationOids);
+	plan->invalItems = list_concat(plan->invalItems, original->invalItems);
+	plan->dependsOnRole |= original->dependsOnRole;
+	plan->transientPlan |= original->transientPlan;
+}
+
+static void
+hold_contest(Contest *contest, Choices candidates)
+{
+	Query *parse = contest->best.query;
+
+	contest->best.query = copyObject(parse);
+	plan_form(contest, &contest->best, parse);
+	contest->original = contest->best.plan;
+	for (int i = 0; rewrites[i] != NULL; i++)
+	{
+		if (candidates & ((Choices) 1 << i))
+			try_rewrite(contest, rewrites[i]);
+	}
+	if (contest->best.plan != contest->original)
+		inherit_from_original(contest->best.plan, contest->original);
+}
+
+PlannedStmt *
+rewrite_and_plan(planner_hook_type planner, Query *parse, const char *query_string,
+                 int cursor_options, ParamListInfo params)
+{
+	Contest contest = {planner, query_string, cursor_options, params, .best = {.query = parse}};
+	Form *best = &contest.best;
+	Choices candidates = candidate_rewrites(parse);
+	ListCell *cell;
+
+	for (int i = 0; rewrites[i] != NULL; i++)
+	{
+		if (rewrites[i]->never_loses && (candidates & ((Choices) 1 << i)))
+		{
+			apply_rewrite(rewrites[i], best, 0, ALL_CHOICES);
+			candidates &= ~((Choices) 1 << i);
+		}
+	}
+	if (candidates != 0)
+		hold_contest(&contest, candidates);
+	else
+		plan_form(&contest, best, parse);
+
+	best->plan->relationOids = list_concat_unique_oid(best->plan->relationOids, best->relations);
+	foreach (cell, best->changes)
+		record_rewrite(((Change *) lfirst(cell))->name, ((Change *) lfirst(cell))->detail);
+	return best->plan;
+}

@@ -1,0 +1,52 @@
+/*
+ * Rewrites of the Query tree, made before PostgreSQL's planner sees it.
+ *
+ * A rewrite defines one Rewrite, declares it below and takes its place in the table in rewrite.c.
+ * It must leave every relation's range table entry somewhere in the tree, even if nothing reads it
+ * any more: the plan's locks, permission checks and invalidation all come from those entries.
+ */
+#ifndef CBO_REWRITE_REWRITE_H
+#define CBO_REWRITE_REWRITE_H
+
+#include "optimizer/planner.h"
+
+/* One level of a statement. The branches of a set operation are subqueries of its level. */
+typedef struct QueryLevel
+{
+	Query *query;
+	struct QueryLevel *parent; /* NULL at the top */
+	Node *holder;              /* the parent's RangeTblEntry, CommonTableExpr or SubLink */
+	int variant;               /* which of the rewrite's forms is wanted, from 0 */
+	struct RewritePass *pass;
+} QueryLevel;
+
+typedef struct Rewrite
+{
+	const char *name; /* as EXPLAIN (CBO) shows it */
+	const bool *is_enabled;
+	bool never_loses;   /* applied without comparing costs */
+	int extra_variants; /* other forms of the same rewrite, each costed in its turn */
+
+	/* Runs for each level of every statement, so it must be quick and allocate nothing. */
+	bool (*might_apply)(const QueryLevel *level);
+
+	/* Changes level->query in place. Runs where might_apply holds, inner levels first. */
+	void (*apply)(QueryLevel *level);
+} Rewrite;
+
+/*
+ * To be called by "apply" for each change that it has found legal, before it changes anything.
+ * False means that this attempt does without the change. True names it in EXPLAIN (CBO), with the
+ * detail, which may be NULL.
+ */
+extern bool rewrite_accept(QueryLevel *level, const char *detail);
+
+/* Makes the plan depend on a relation that the statement does not name. */
+extern void rewrite_depend_on_relation(QueryLevel *level, Oid relid);
+
+/* Plans the statement through "planner", as written or rewritten. */
+extern PlannedStmt *rewrite_and_plan(planner_hook_type planner, Query *parse,
+                                     const char *query_string, int cursor_options,
+                                     ParamListInfo params);
+
+#endif
