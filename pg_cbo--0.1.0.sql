@@ -73,30 +73,45 @@ ALTER TABLE cbo.stored_stats ALTER data SET STORAGE PLAIN, ALTER data SET STATIS
 ALTER TABLE cbo.stored_stats ENABLE ROW LEVEL SECURITY;
 REVOKE ALL ON cbo.stored_stats FROM PUBLIC;
 
--- Not in C, so that a DROP neither needs nor loads the library.
-CREATE FUNCTION cbo.forget_dropped() RETURNS event_trigger
+-- Not in C, so that DDL neither needs nor loads the library.
+CREATE FUNCTION cbo.forget_removed_values() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s'
 AS $$
 DECLARE
+    column_type_changed CONSTANT integer := 4;
+    rewritten oid;
     dropped record;
 BEGIN
-    FOR dropped IN
-        SELECT objid, objsubid FROM pg_event_trigger_dropped_objects()
-        WHERE object_type IN ('table', 'table column', 'materialized view')
-    LOOP
+    IF TG_EVENT = 'sql_drop' THEN
+        FOR dropped IN
+            SELECT objid, objsubid FROM pg_event_trigger_dropped_objects()
+            WHERE object_type IN ('table', 'table column', 'materialized view')
+        LOOP
+            DELETE FROM cbo.stored_stats
+            WHERE relid = dropped.objid AND dropped.objsubid IN (0, attnum);
+        END LOOP;
+    ELSIF pg_event_trigger_table_rewrite_reason() & column_type_changed <> 0 THEN
+        -- USING can replace the values and keep the type. The event does not name the columns,
+        -- but they are among those that this transaction redefined and left without statistics.
+        rewritten := pg_event_trigger_table_rewrite_oid();
         DELETE FROM cbo.stored_stats
-        WHERE relid = dropped.objid AND dropped.objsubid IN (0, attnum);
-    END LOOP;
+        WHERE relid = rewritten AND attnum = ANY (ARRAY(
+            SELECT a.attnum FROM pg_attribute a WHERE a.attrelid = rewritten AND age(a.xmin) <= 0
+            EXCEPT SELECT staattnum FROM pg_statistic WHERE starelid = rewritten));
+    END IF;
 EXCEPTION WHEN OTHERS THEN
-    RAISE WARNING 'pg_cbo could not delete the statistics of what was dropped'
+    RAISE WARNING 'pg_cbo could not delete the statistics of removed values'
         USING DETAIL = SQLERRM, HINT = 'Run cbo.analyze() to delete them.';
 END
 $$;
-REVOKE ALL ON FUNCTION cbo.forget_dropped() FROM PUBLIC;
+REVOKE ALL ON FUNCTION cbo.forget_removed_values() FROM PUBLIC;
 
-CREATE EVENT TRIGGER cbo_forget_dropped ON sql_drop EXECUTE FUNCTION cbo.forget_dropped();
-ALTER EVENT TRIGGER cbo_forget_dropped ENABLE ALWAYS;
+CREATE EVENT TRIGGER cbo_after_drop ON sql_drop EXECUTE FUNCTION cbo.forget_removed_values();
+ALTER EVENT TRIGGER cbo_after_drop ENABLE ALWAYS;
+CREATE EVENT TRIGGER cbo_before_rewrite ON table_rewrite
+EXECUTE FUNCTION cbo.forget_removed_values();
+ALTER EVENT TRIGGER cbo_before_rewrite ENABLE ALWAYS;
 
 -- Statistics: commands
 

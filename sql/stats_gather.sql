@@ -46,6 +46,18 @@ SELECT digest FROM figures \gset
 SELECT cbo.analyze('large');
 SELECT digest = :'digest' AS same FROM figures;
 
+-- Gathering one column samples all anew, so that their rows stay aligned as in a full gather.
+CREATE VIEW samples AS
+SELECT md5(string_agg(substr(data, CASE chunk WHEN 0 THEN 49 ELSE 1 END), '' ORDER BY attnum, chunk))
+       AS digest
+FROM cbo.stored_stats WHERE relid = 'large'::regclass AND kind = 4;
+SELECT digest AS old FROM samples \gset
+DELETE FROM large WHERE id = 5;
+SELECT cbo.analyze('large', '{steep}');
+SELECT digest AS partial FROM samples \gset
+SELECT cbo.analyze('large');
+SELECT digest <> :'old' AS renewed, digest = :'partial' AS aligned FROM samples;
+
 -- The sample obeys its setting and the memory limit.
 SET cbo.sample_rows = 0;
 SELECT cbo.analyze('large');
@@ -133,7 +145,7 @@ ROLLBACK;
 SELECT md5(string_agg(data, '' ORDER BY relid, kind, attnum, chunk)) = :'stored' AS unchanged
 FROM cbo.stored_stats;
 
-DROP VIEW cells, figures;
+DROP VIEW cells, figures, samples;
 DROP MATERIALIZED VIEW filled, unfilled;
 DROP TABLE small, medium, large, types, no_rows, no_columns, widest, temporary;
 DROP TYPE mood, pair, shape, positive;

@@ -6,6 +6,7 @@ RESET client_min_messages;
 CREATE TYPE mood AS ENUM ('sad', 'glad');
 CREATE TABLE t AS
 SELECT i AS a, i::text AS b, 'sad'::mood AS c FROM generate_series(1, 1000) i;
+CREATE INDEX ON t (a);
 CREATE VIEW figures AS SELECT string_agg(column_name || ':' || ndv, ' ') AS ndv FROM cbo.describe('t');
 
 -- What is rolled back leaves no trace, in a transaction or a savepoint.
@@ -34,13 +35,16 @@ EXECUTE statement;
 
 -- Statistics outlast a rename and a rewrite, but not a change of type or collation, nor TRUNCATE.
 ALTER TABLE t RENAME a TO n;
-VACUUM FULL t;
+VACUUM (FULL, ANALYZE) t;
 TABLE figures;
 ALTER TABLE t ALTER b TYPE text COLLATE "POSIX";
 TABLE figures;
 ALTER TABLE t ALTER n TYPE text, ADD d int;
-SELECT column_name, state FROM cbo.describe('t') WHERE column_name <> 'c';
+SELECT column_name, state FROM cbo.describe('t');
 SELECT cbo.analyze('t');
+ANALYZE t;
+ALTER TABLE t ALTER b TYPE text COLLATE "POSIX" USING 'redacted';
+TABLE figures;
 DROP TYPE mood CASCADE;
 TABLE figures;
 SELECT DISTINCT attnum FROM cbo.stored_stats ORDER BY 1;

@@ -125,6 +125,18 @@ use(Part *part)
 	part->last_use = ++use_clock;
 }
 
+static bool
+hold_has_room(Size bytes, double share)
+{
+	return bytes == 0 || (double) (hold_bytes + bytes) <= (double) cache_limit() * share;
+}
+
+static Size
+unpaid_bytes(const Part *part)
+{
+	return in_use(part) ? 0 : part->bytes;
+}
+
 static void
 free_table(CachedTable *table)
 {
@@ -468,11 +480,10 @@ get_part(const TableStats *table, AttrNumber attnum, PieceKind kind)
 		return NULL;
 
 	Part *part = kind == PIECE_SAMPLE ? &column->sample : &column->distribution;
-	double limit = (double) cache_limit() * (kind == PIECE_SAMPLE ? SAMPLE_SHARE : 1);
 
 	if (part->bytes == 0)
 		return NULL;
-	if (!in_use(part) && (double) (hold_bytes + part->bytes) > limit)
+	if (!hold_has_room(unpaid_bytes(part), kind == PIECE_SAMPLE ? SAMPLE_SHARE : 1))
 	{
 		refusals++;
 		return NULL;
@@ -509,6 +520,10 @@ parts_used_since(const CachedTable *table, uint64 time)
 		if (column != NULL && column->sample.last_use > time)
 			parts = lappend(parts, &column->sample);
 	}
+	for (int i = 0; i < DERIVED_BUCKETS; i++)
+		for (Derived *derived = table->derived[i]; derived != NULL; derived = derived->next)
+			if (derived->part.last_use > time)
+				parts = lappend(parts, &derived->part);
 	return parts;
 }
 
@@ -537,6 +552,18 @@ build_derived(CachedTable *table, void *(*build)(void *), void *arg)
 	return derived;
 }
 
+/* If building it now would be refused an input, a copy from an earlier hold must not serve. */
+static bool
+inputs_fit(const Derived *derived)
+{
+	Size bytes = 0;
+	ListCell *cell;
+
+	foreach (cell, derived->inputs)
+		bytes += unpaid_bytes(lfirst(cell));
+	return hold_has_room(bytes, SAMPLE_SHARE);
+}
+
 void *
 stats_derived(const TableStats *stats, uint64 key, void *(*build)(void *), void *arg)
 {
@@ -552,7 +579,7 @@ stats_derived(const TableStats *stats, uint64 key, void *(*build)(void *), void 
 
 	while (derived != NULL && derived->key != key)
 		derived = derived->next;
-	if (derived == NULL)
+	if (derived == NULL || !inputs_fit(derived))
 	{
 		derived = build_derived(table, build, arg);
 		derived->key = key;
