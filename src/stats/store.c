@@ -81,10 +81,25 @@ static bool store_looked_up = false;
 static Oid store_table = InvalidOid;
 static Oid store_index = InvalidOid;
 
-/* Where the extension is not created, anyone may have made a table of the same name. */
+/*
+ * Where the extension is not created, anyone may have made a table of the same name. One that a
+ * superuser owns is taken on trust, which spares a new session opening two more catalogs.
+ */
 static bool
-belongs_to_extension(Oid relid)
+is_genuine(Oid relid)
 {
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+
+	Oid owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	bool has_shape = ((Form_pg_class) GETSTRUCT(tuple))->relnatts == STORE_COLUMNS;
+
+	ReleaseSysCache(tuple);
+	if (has_shape && superuser_arg(owner))
+		return true;
+
 	Oid extension = getExtensionOfObject(RelationRelationId, relid);
 
 	return OidIsValid(extension) && extension == get_extension_oid("pg_cbo", true);
@@ -100,7 +115,7 @@ stats_store_oid(void)
 	Oid table = OidIsValid(schema) ? get_relname_relid("stored_stats", schema) : InvalidOid;
 	Oid index = OidIsValid(table) ? get_relname_relid("stored_stats_pkey", schema) : InvalidOid;
 
-	store_table = OidIsValid(index) && belongs_to_extension(table) ? table : InvalidOid;
+	store_table = OidIsValid(index) && is_genuine(table) ? table : InvalidOid;
 	store_index = index;
 	store_looked_up = true;
 	return store_table;
