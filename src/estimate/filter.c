@@ -5,13 +5,17 @@
 #include "optimizer/optimizer.h"
 
 #include "estimate/filter.h"
+#include "estimate/integer_range.h"
 #include "estimate/predicate.h"
 
 /* Examined whatever the budget: enough to tell a common value from a rare one. */
 #define FIRST_BATCH_ROWS 256
 
+/* A whole sample can be the whole table, which is worth overspending by this factor. */
+#define FINISHING_ALLOWANCE 2.0
+
 /* Nanoseconds to look up one row's answer, and to call a predicate apart from its own work. */
-#define ROW_COST 1.2
+#define ROW_COST 1.0
 #define CALL_COST 10.0
 
 typedef enum Answer
@@ -27,6 +31,8 @@ typedef struct Test
 	int ncolumns;
 	const SampleColumn **columns;
 	uint8 *answers; /* of a predicate on one column: an Answer for each code */
+	bool is_range;
+	IntegerRange range;
 } Test;
 
 typedef struct FilterRun
@@ -111,6 +117,9 @@ apply_test(FilterRun *run, const Test *test, uint16 *rows, int nrows)
 
 	run->running = test->predicate;
 	run->spent += nrows * ROW_COST;
+	if (test->is_range)
+		return integer_range_apply(test->range, test->columns[0],
+		                           linitial_node(Var, test->predicate->vars)->vartype, rows, nrows);
 	for (int i = 0; i < nrows; i++)
 	{
 		uint16 row = rows[i];
@@ -135,17 +144,34 @@ start_test(FilterRun *run, Predicate *predicate, Test *test)
 {
 	ListCell *cell;
 
-	run->running = predicate;
-	predicate_start(predicate);
-	*test =
-	    (Test){predicate, 0, palloc(sizeof(SampleColumn *) * list_length(predicate->vars)), NULL};
+	*test = (Test){.predicate = predicate,
+	               .columns = palloc(sizeof(SampleColumn *) * list_length(predicate->vars))};
 	foreach (cell, predicate->vars)
 		test->columns[test->ncolumns++] = run->sample->columns[lfirst_node(Var, cell)->varattno];
+	test->is_range = integer_range_of(predicate->source->clause, &test->range);
+	if (test->is_range)
+		return;
+	run->running = predicate;
+	predicate_start(predicate);
 	if (test->ncolumns == 1)
 	{
 		test->answers = palloc(test->columns[0]->ncodes);
 		memset(test->answers, ANSWER_UNKNOWN, test->columns[0]->ncodes);
 	}
+}
+
+/* Narrows an earlier range on the same column, if there is one, instead of testing twice. */
+static bool
+merge_range(Test *earlier, int count, const Test *test)
+{
+	for (int i = 0; test->is_range && i < count; i++)
+		if (earlier[i].is_range && earlier[i].columns[0] == test->columns[0])
+		{
+			earlier[i].range.low = Max(earlier[i].range.low, test->range.low);
+			earlier[i].range.high = Min(earlier[i].range.high, test->range.high);
+			return true;
+		}
+	return false;
 }
 
 /* Each batch is as large as the rest of the budget allows, at the last batch's cost per row. */
@@ -154,13 +180,18 @@ run_batches(void *arg)
 {
 	FilterRun *run = arg;
 	RelSample *sample = run->sample;
-	int ntests = list_length(run->filter->predicates);
-	Test *tests = palloc(sizeof(Test) * ntests);
+	Test *tests = palloc(sizeof(Test) * list_length(run->filter->predicates));
+	int ntests = 0;
+	ListCell *cell;
 	uint16 *passing = palloc(sizeof(uint16) * (run->available + 1));
 	int batch = Min(FIRST_BATCH_ROWS, run->available);
 
-	for (int i = 0; i < ntests; i++)
-		start_test(run, list_nth(run->filter->predicates, i), &tests[i]);
+	foreach (cell, run->filter->predicates)
+	{
+		start_test(run, lfirst(cell), &tests[ntests]);
+		if (!merge_range(tests, ntests, &tests[ntests]))
+			ntests++;
+	}
 	sample->nrows = 0;
 	sample->npassing = 0;
 	sample->passing = passing;
@@ -179,9 +210,12 @@ run_batches(void *arg)
 
 		double affordable = (run->budget - run->spent) * batch / (run->spent - spent_before);
 
-		if (affordable < FIRST_BATCH_ROWS)
-			break;
-		batch = (int) Min(affordable, run->available - sample->nrows);
+		int remaining = run->available - sample->nrows;
+
+		if (affordable * FINISHING_ALLOWANCE >= remaining)
+			batch = remaining;
+		else
+			batch = affordable < FIRST_BATCH_ROWS ? 0 : (int) affordable;
 	}
 }
 

@@ -146,12 +146,27 @@ priority_of(const JoinEstimator *estimator, const ProblemRel *rel)
 	return survival / skew;
 }
 
+/*
+ * A filtered table that is known whole and joined by a unique key decides for each hot key whether
+ * it counts. It should do so before skewed tables have drawn all particles to a few such keys.
+ */
+static bool
+is_gatekeeper(const ProblemRel *rel)
+{
+	const RelSample *sample = rel->scan->sample;
+
+	return sample != NULL && sample->rate >= 1 && sample->npassing < sample->nrows &&
+	       rel->unique_keys != NIL;
+}
+
 JoinEstimator *
 join_estimator_create(JoinProblem *problem, double budget, double expected_sets)
 {
 	JoinEstimator *estimator = palloc0(sizeof(JoinEstimator));
 	int nrels = problem->graph.nrels;
 	double *priorities = palloc0(sizeof(double) * nrels);
+
+	RelSet followers = RELSET_EMPTY;
 
 	estimator->problem = problem;
 	if (cbo_estimator != ESTIMATOR_SKETCH)
@@ -165,10 +180,17 @@ join_estimator_create(JoinProblem *problem, double budget, double expected_sets)
 		estimator->joiner = sample_joiner_create(problem, estimator->nparticles);
 		estimator->memo = set_memo_create(CurrentMemoryContext, 64, NULL);
 		for (int i = 0; i < nrels; i++)
+		{
 			priorities[i] = priority_of(estimator, &problem->rels[i]);
+			if (priorities[i] >= 0 && is_gatekeeper(&problem->rels[i]))
+			{
+				priorities[i] = -1e-3 / (1 + priorities[i]);
+				relset_add(&followers, i);
+			}
+		}
 		sample_conditions(problem, estimator->joiner);
 	}
-	estimator->order = step_order_create(&problem->graph, priorities);
+	estimator->order = step_order_create(&problem->graph, priorities, followers);
 	return estimator;
 }
 

@@ -228,7 +228,8 @@ count_matches(const Probing *probing, const RowGroups *members, double rate)
 	const RelSample *sample = probing->sample;
 	bool is_whole = members->starts == index->members.starts;
 	double examined = is_whole ? 1 : (double) sample->nrows / sample->stored->sample_rows;
-	double pass_rate = is_whole ? 1 : (double) sample->npassing / sample->nrows;
+	double keyed_rows = index->members.starts[index->ngroups] * examined;
+	double pass_rate = Min(members->starts[index->ngroups] / Max(keyed_rows, 1), 1);
 
 	for (int p = 0; p < probing->count; p++)
 		if (index->table_rows[groups[p]] > 0)
@@ -431,8 +432,15 @@ result_particles(const Probing *probing, JoinKind kind, const Forecast *forecast
 		for (int p = 0; p < probing->count; p++)
 			seen += weight_of(probing, p) * probing->joiner->matches[p];
 	}
-	if (prior_share < NEGLIGIBLE_SHARE)
+
+	/*
+	 * What a complete sample did not match, the table does not. The unseen matches then belong to
+	 * keys that no particle has, and letting a hot key stand for them would be far off.
+	 */
+	if (prior_share < NEGLIGIBLE_SHARE || (probing->sample->rate >= 1 && seen > 0))
 		prior_share = 0;
+	else if (probing->sample->rate >= 1 && kind == JOIN_KIND_INNER)
+		return particles_of_sample(probing->sample, probing->rel);
 	outcome.matched_scale = seen > 0 ? (1 - prior_share) * matched / total / seen : 0;
 	outcome.independent_share = prior_share * matched / total;
 	outcome.unmatched_scale = seen_matched < 1 ? unmatched / total / (1 - seen_matched) : 0;

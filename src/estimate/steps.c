@@ -12,6 +12,7 @@ struct StepOrder
 	RelSet *neighbors; /* ranks, by rank */
 	RelSet *lefts;     /* ranks, by constraint */
 	RelSet *rights;
+	RelSet followers; /* ranks */
 };
 
 typedef struct Walk
@@ -46,7 +47,7 @@ to_ranks(const StepOrder *order, RelSet rels)
 }
 
 StepOrder *
-step_order_create(const JoinGraph *graph, const double *priorities)
+step_order_create(const JoinGraph *graph, const double *priorities, RelSet followers)
 {
 	StepOrder *order = palloc(sizeof(StepOrder));
 
@@ -68,6 +69,7 @@ step_order_create(const JoinGraph *graph, const double *priorities)
 		order->lefts[i] = to_ranks(order, graph->constraints[i].min_left);
 		order->rights[i] = to_ranks(order, graph->constraints[i].min_right);
 	}
+	order->followers = to_ranks(order, followers);
 	return order;
 }
 
@@ -139,6 +141,8 @@ steps_for_set(const StepOrder *order, RelSet set, JoinStep *steps)
 		RelSet free = relset_minus(walk.unplaced, right_sides);
 		int next = relset_next(relset_intersect(free, walk.frontier), -1);
 
+		if (walk.nsteps == 0)
+			next = relset_next(relset_minus(free, order->followers), -1);
 		if (next >= 0)
 			place_rel(&walk, next);
 		else if (!place_right_sides(&walk, constraints, nconstraints))

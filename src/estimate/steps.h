@@ -17,8 +17,9 @@ typedef struct JoinStep
 
 typedef struct StepOrder StepOrder;
 
-/* Relations with a lower priority come first, as far as the joins allow. */
-extern StepOrder *step_order_create(const JoinGraph *graph, const double *priorities);
+/* Relations with a lower priority come first, as far as the joins allow; followers never first. */
+extern StepOrder *step_order_create(const JoinGraph *graph, const double *priorities,
+                                    RelSet followers);
 
 /* Returns the number of steps; the first adds a single relation to nothing. */
 extern int steps_for_set(const StepOrder *order, RelSet set, JoinStep *steps);

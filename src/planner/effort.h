@@ -5,7 +5,7 @@
 #include "settings.h"
 
 /* Planning may take this share of the time that the query is expected to. */
-#define EFFORT_SHARE 0.03
+#define EFFORT_SHARE 0.04
 
 /* Less than this buys no sample worth having: a query of under a millisecond gets none. */
 #define LEAST_SAMPLING_BUDGET 15e3

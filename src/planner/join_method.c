@@ -274,7 +274,8 @@ try_choice(Joining *joining)
 	ListCell *cell;
 
 	if (choice == NULL || choice->method == METHOD_ANY || choice->method == METHOD_MERGE ||
-	    choice->kind == JOIN_KIND_FULL || join->lateral_relids != NULL ||
+	    choice->kind == JOIN_KIND_FULL || IS_DUMMY_REL(joining->order->inner_rel) ||
+	    IS_DUMMY_REL(joining->order->outer_rel) || join->lateral_relids != NULL ||
 	    joining->order->inner_rel->lateral_relids != NULL ||
 	    (joining->call = chosen_call(joining->order)) == NULL)
 		return false;
