@@ -565,23 +565,23 @@ inputs_fit(const Derived *derived)
 }
 
 void *
-stats_derived(const TableStats *stats, uint64 key, void *(*build)(void *), void *arg)
+stats_derived(const TableStats *table, uint64 key, void *(*build)(void *), void *arg)
 {
-	CachedTable *table = entry_of(stats);
+	CachedTable *entry = entry_of(table);
 	ListCell *cell;
 
-	if (table->derived == NULL)
-		table->derived =
-		    MemoryContextAllocZero(table->context, DERIVED_BUCKETS * sizeof(Derived *));
+	if (entry->derived == NULL)
+		entry->derived =
+		    MemoryContextAllocZero(entry->context, DERIVED_BUCKETS * sizeof(Derived *));
 
-	Derived **bucket = &table->derived[sketch_mix(key) % DERIVED_BUCKETS];
+	Derived **bucket = &entry->derived[sketch_mix(key) % DERIVED_BUCKETS];
 	Derived *derived = *bucket;
 
 	while (derived != NULL && derived->key != key)
 		derived = derived->next;
 	if (derived == NULL || !inputs_fit(derived))
 	{
-		derived = build_derived(table, build, arg);
+		derived = build_derived(entry, build, arg);
 		derived->key = key;
 		derived->next = *bucket;
 		*bucket = derived;
