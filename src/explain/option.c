@@ -111,6 +111,27 @@ take_request(PlannedStmt **statement)
 	return taken;
 }
 
+/* Apart from its caller, whose variables change and so could not be trusted after a longjmp. */
+static pg_noinline void
+run_explain(Request *taken, PlannedStmt *statement, const char *text, bool is_read_only,
+            ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+            DestReceiver *destination, QueryCompletion *completion)
+{
+	Request *outer = request;
+
+	request = taken;
+	PG_TRY();
+	{
+		next_process_utility(statement, text, is_read_only, context, params, environment,
+		                     destination, completion);
+	}
+	PG_FINALLY();
+	{
+		request = outer;
+	}
+	PG_END_TRY();
+}
+
 static void
 process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
                 ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
@@ -123,20 +144,10 @@ process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		return;
 	}
 
-	Request *outer = request;
-	PlannedStmt *stripped = statement;
+	Request *taken = take_request(&statement);
 
-	request = take_request(&stripped);
-	PG_TRY();
-	{
-		next_process_utility(stripped, text, is_read_only, context, params, environment,
-		                     destination, completion);
-	}
-	PG_FINALLY();
-	{
-		request = outer;
-	}
-	PG_END_TRY();
+	run_explain(taken, statement, text, is_read_only, context, params, environment, destination,
+	            completion);
 }
 
 /* A cached plan has no record, so the plan cache is made to plan the statement again. */
