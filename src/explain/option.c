@@ -206,7 +206,7 @@ plan_with_record(Query *query, const char *text, int cursor_options, ParamListIn
 		return next_planner(query, text, cursor_options, params);
 
 	Recording *recording = record_start(request->memory);
-	PlannedStmt *plan;
+	PlannedStmt *volatile plan;
 
 	PG_TRY();
 	{

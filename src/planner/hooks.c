@@ -32,7 +32,7 @@ on_planner(Query *parse, const char *query_string, int cursor_options, ParamList
 	bool is_active = cbo_enable && stats_available();
 	planner_hook_type plan_query = next_planner != NULL ? next_planner : standard_planner;
 	Planning planning;
-	PlannedStmt *plan;
+	PlannedStmt *volatile plan;
 
 	planning_begin(&planning, is_active);
 	PG_TRY();
