@@ -95,7 +95,9 @@ draw_pairs(const JoinProblem *problem, SampleJoiner *joiner, RelSet rels)
 
 	sample_join(joiner, particles_of_sample(scan->sample, first), relset_of(first),
 	            Max(scan->rows, 1), &step, &forecast, &pairs);
-	return pairs;
+
+	/* Where nothing matched, the particles may hold rows of one relation only. */
+	return pairs != NULL && relset_is_subset(rels, pairs->traced) ? pairs : NULL;
 }
 
 void
