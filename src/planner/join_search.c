@@ -113,6 +113,7 @@ cost_model(Round *round, bool has_samples)
 	                   .avoid_hash = !enable_hashjoin,
 	                   .avoid_merge = !enable_mergejoin,
 	                   .avoid_loop = !enable_nestloop,
+	                   .avoid_material = !enable_material,
 	                   .can_memoize = enable_memoize,
 	                   .can_hash_left_of_semi = COMPAT_HAS_RIGHT_SEMI_JOIN,
 	                   .can_hash_left_of_anti = COMPAT_HAS_RIGHT_ANTI_JOIN,

@@ -211,7 +211,9 @@ try_loop(Candidate *join)
 	const JoinTree *inner = join->inner;
 	double surprise = join->has_equality ? LOOP_SURPRISE_ROWS : 0;
 	double pairs = (outer->rows + surprise) * (inner->rows + surprise);
-	double scans = relset_overlaps(inner->lateral, outer->set) ? outer->rows : 1;
+	double scans = relset_overlaps(inner->lateral, outer->set) ? outer->rows
+	               : join->model->avoid_material               ? outer->rows + surprise
+	                                                           : 1;
 
 	offer(join, METHOD_LOOP,
 	      outer->cost + scans * inner->cost + inner->rows * MEMOIZE_ROW +

@@ -51,7 +51,8 @@ typedef struct CostModel
 
 	bool avoid_hash;
 	bool avoid_merge;
-	bool avoid_loop; /* and probes */
+	bool avoid_loop;     /* and probes */
+	bool avoid_material; /* a nested loop runs its inner side again for each outer row */
 	bool can_memoize;
 	bool can_hash_left_of_semi; /* the executor can build on a semi-join's preserved side */
 	bool can_hash_left_of_anti;
