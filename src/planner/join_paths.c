@@ -129,6 +129,7 @@ make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
 	Planning *planning = current_planning();
 	List *outer_paths = outer->cheapest_parameterized_paths;
 	List *inner_paths = inner->cheapest_parameterized_paths;
+	bool has_pseudoconstants = root->hasPseudoConstantQuals;
 	JoinCapture capture = {NIL};
 
 	/* A full join without paths is an error. */
@@ -140,8 +141,12 @@ make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
 	}
 	planning->capture = &capture;
 
+	/* Before 17, a join with a clause that has no columns is otherwise kept from the hook. */
+	root->hasPseudoConstantQuals = false;
+
 	RelOptInfo *join = make_join_rel(root, outer, inner);
 
+	root->hasPseudoConstantQuals = has_pseudoconstants;
 	planning->capture = NULL;
 	allow_join_methods(true, true, true, true);
 
@@ -218,9 +223,11 @@ add_sorts(PlannerInfo *root, RelOptInfo *rel, List *sorts)
 
 	if (sorts == NIL || IS_DUMMY_REL(rel) || rel->cheapest_total_path->param_info != NULL)
 		return;
+
+	/* Not add_path(), which would free the sort's own input if the two cost about the same. */
 	foreach (cell, sorts)
-		add_path(rel,
-		         (Path *) create_sort_path(root, rel, rel->cheapest_total_path, lfirst(cell), -1));
+		rel->pathlist = lappend(
+		    rel->pathlist, create_sort_path(root, rel, rel->cheapest_total_path, lfirst(cell), -1));
 	set_cheapest(rel);
 }
 
