@@ -370,6 +370,28 @@ add_constraints(Builder *builder)
 	}
 }
 
+static void
+add_lateral_expressions(JoinProblem *problem)
+{
+	JoinGraph *graph = &problem->graph;
+	List *placeholders = problem->root->placeholder_list;
+	ListCell *cell;
+
+	graph->expressions = palloc(sizeof(LateralExpression) * list_length(placeholders));
+	foreach (cell, placeholders)
+	{
+		const PlaceHolderInfo *placeholder = lfirst(cell);
+		bool is_partial;
+		LateralExpression expression = {
+		    .computed_by = problem_rels_of(problem, placeholder->ph_eval_at, &is_partial),
+		    .reads = problem_rels_of(problem, placeholder->ph_lateral, NULL)};
+
+		if (!is_partial && relset_count(expression.computed_by) > 1 &&
+		    !relset_is_empty(expression.reads))
+			graph->expressions[graph->nexpressions++] = expression;
+	}
+}
+
 static int
 compare_attnum(const ListCell *a, const ListCell *b)
 {
@@ -464,6 +486,7 @@ problem_build(PlannerInfo *root, List *inputs)
 	ListCell *cell;
 
 	add_constraints(&builder);
+	add_lateral_expressions(problem);
 	foreach (cell, root->eq_classes)
 	{
 		const EquivalenceClass *source = lfirst(cell);

@@ -134,6 +134,14 @@ adjacency_init(Search *search)
 		relset_foreach (source, sources)
 			link_rels(search, rel, source);
 	}
+	for (int i = 0; i < graph->nexpressions; i++)
+	{
+		const LateralExpression *expression = &graph->expressions[i];
+
+		connect_set(search, expression->computed_by);
+		relset_foreach (source, expression->reads)
+			link_rels(search, anchor_of(search, expression->computed_by), source);
+	}
 	for (int i = 0; i < graph->nconstraints; i++)
 		connect_constraint(search, &graph->constraints[i]);
 	for (int rel = 0; rel < search->nrels; rel++)

@@ -62,6 +62,13 @@ typedef struct JoinConstraint
 	bool can_deduplicate; /* a semi-join may become an inner join to its distinct right side */
 } JoinConstraint;
 
+/* An expression that only a join can compute, and that reads other relations LATERAL. */
+typedef struct LateralExpression
+{
+	RelSet computed_by;
+	RelSet reads;
+} LateralExpression;
+
 typedef struct JoinGraph
 {
 	int nrels;
@@ -70,6 +77,8 @@ typedef struct JoinGraph
 	Condition *conditions;
 	int nconstraints;
 	JoinConstraint *constraints;
+	int nexpressions;
+	LateralExpression *expressions;
 } JoinGraph;
 
 #endif

@@ -204,6 +204,10 @@ reads_directly(const JoinGraph *graph, RelSet readers, RelSet sources)
 	relset_foreach (rel, readers)
 		if (relset_overlaps(graph->rels[rel].direct_lateral, sources))
 			return true;
+	for (int i = 0; i < graph->nexpressions; i++)
+		if (relset_is_subset(graph->expressions[i].computed_by, readers) &&
+		    relset_overlaps(graph->expressions[i].reads, sources))
+			return true;
 	return false;
 }
 
