@@ -18,7 +18,7 @@
 #define FILTER_SHARE 0.5
 
 /* Fewer particles than this are mostly noise. */
-#define FEWEST_PARTICLES 64
+#define FEWEST_PARTICLES 100
 
 /* Beyond this many relations the steps of one set, each kept for reuse, would cost too much. */
 #define MAX_SAMPLED_RELS 64
@@ -27,9 +27,16 @@
 #define FORMULA_STEP_COST 50.0
 #define SAMPLE_STEP_COST 600.0
 
-/* Estimates stay within these, so that products of hundreds of them stay finite. */
-#define FEWEST_ROWS 1e-3
+/*
+ * A result that turns out empty costs nothing further, so a plan should suit the case that it has
+ * a row. The upper bound keeps products of hundreds of estimates finite.
+ */
+#define FEWEST_ROWS 1.0
 #define MOST_ROWS 1e100
+
+/* Each equality or condition that rests on a formula adds this much doubt, up to the limit. */
+#define DOUBT_PER_GUESS 0.4
+#define MOST_DOUBT 4.0
 
 typedef struct Fetches
 {
@@ -42,6 +49,7 @@ typedef struct SetEstimate
 {
 	double rows;
 	bool is_sampled;
+	double guesses; /* how many of its joins rest on formulas */
 	RelSet set;
 
 	/* Particles are drawn only when a further step needs them. */
@@ -79,8 +87,6 @@ struct JoinEstimator
 	int nparticles;
 	set_memo_hash *memo;
 };
-
-static SetEstimate *estimate_set(JoinEstimator *estimator, RelSet set);
 
 static bool
 has_filters(const ProblemRel *rel)
@@ -210,15 +216,13 @@ bounded(double rows)
 	return rows > FEWEST_ROWS ? Min(rows, MOST_ROWS) : FEWEST_ROWS;
 }
 
-static double unrounded_rows(JoinEstimator *estimator, RelSet set);
-
 static double
 added_rows(JoinEstimator *estimator, const JoinStep *step)
 {
 	if (step->rel >= 0)
 		return bounded(estimator->problem->rels[step->rel].scan->rows);
 	check_stack_depth();
-	return unrounded_rows(estimator, step->added);
+	return estimate_join_rows(estimator, step->added);
 }
 
 static double
@@ -256,6 +260,21 @@ rows_by_formula(JoinEstimator *estimator, RelSet set)
 	return rows;
 }
 
+/* A formula is safe for a reference to a whole table's unique key, and worst for several keys. */
+static double
+guesses_in_step(const JoinProblem *problem, RelSet joined, const JoinStep *step)
+{
+	if (step->rel < 0)
+		return 1;
+
+	const ProblemRel *rel = &problem->rels[step->rel];
+	KeyMask keys = keys_joining(rel, joined);
+
+	if (covers_unique_index(rel, keys))
+		return rel->info->baserestrictinfo != NIL ? 0.5 : 0;
+	return Max(pg_popcount64(keys), 1);
+}
+
 static Particles *particles_of(JoinEstimator *estimator, SetEstimate *estimate);
 
 static void
@@ -278,7 +297,8 @@ take_step(JoinEstimator *estimator, SetEstimate *estimate, bool with_particles)
 	Forecast forecast = forecast_step(estimator->problem, before->set, step, added);
 	Particles *particles = particles_of(estimator, before);
 
-	estimate->is_sampled = before->is_sampled;
+	double prior_share = 1;
+
 	estimate->has_particles = true;
 	if (sample == NULL || sample->nrows == 0 || step->kind == JOIN_KIND_FULL)
 		estimate->particles = particles;
@@ -287,12 +307,14 @@ take_step(JoinEstimator *estimator, SetEstimate *estimate, bool with_particles)
 		    step->kind == JOIN_KIND_INNER ? particles_of_sample(sample, step->rel) : NULL;
 	else
 	{
-		estimate->is_sampled |=
-		    sample_join(estimator->joiner, particles, before->set, before->rows, step, &forecast,
-		                with_particles ? &estimate->particles : NULL);
+		prior_share = sample_join(estimator->joiner, particles, before->set, before->rows, step,
+		                          &forecast, with_particles ? &estimate->particles : NULL);
 		estimate->has_particles = with_particles;
 	}
 	estimate->rows = rows_after_step(step, &forecast, before->rows, added);
+	estimate->is_sampled = before->is_sampled || prior_share < 0.5;
+	estimate->guesses =
+	    before->guesses + prior_share * guesses_in_step(estimator->problem, before->set, step);
 }
 
 static Particles *
@@ -347,19 +369,19 @@ estimate_set(JoinEstimator *estimator, RelSet set)
 	return estimate;
 }
 
-static double
-unrounded_rows(JoinEstimator *estimator, RelSet set)
+double
+estimate_join_rows(JoinEstimator *estimator, RelSet set)
 {
 	return estimator->joiner != NULL ? estimate_set(estimator, set)->rows
 	                                 : rows_by_formula(estimator, set);
 }
 
 double
-estimate_join_rows(JoinEstimator *estimator, RelSet set)
+estimate_join_doubt(JoinEstimator *estimator, RelSet set)
 {
-	double rows = unrounded_rows(estimator, set);
+	double guesses = estimator->joiner != NULL ? estimate_set(estimator, set)->guesses : 0;
 
-	return Max(rows, 1);
+	return Min(1 + DOUBT_PER_GUESS * guesses, MOST_DOUBT);
 }
 
 const char *
@@ -401,4 +423,16 @@ estimate_fetches(JoinEstimator *estimator, RelSet outer, int rel, KeyMask keys)
 	                                    keys, expected)};
 	estimate->fetches = lappend(estimate->fetches, fetches);
 	return fetches->rows;
+}
+
+int
+estimate_surviving_rows(JoinEstimator *estimator, RelSet set, int rel, const uint16 **rows)
+{
+	Particles *particles =
+	    estimator->joiner != NULL ? particles_of(estimator, estimate_set(estimator, set)) : NULL;
+
+	if (particles == NULL || !relset_has(particles->traced, rel))
+		return 0;
+	*rows = particles_rows(particles, rel);
+	return particles->count;
 }

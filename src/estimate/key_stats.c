@@ -20,9 +20,6 @@
 /* Statistics speak for a column while its table is within this factor of the size they saw. */
 #define KEY_STATS_GROWTH_LIMIT 2.0
 
-/* Above this share of its rows, a column's distinct count is taken to grow with the table. */
-#define GROWING_NDV_SHARE 0.1
-
 static double domain_size(PlannerInfo *root, Node *expr, int depth);
 
 static PlannerInfo *
@@ -213,7 +210,7 @@ keys_describe(JoinProblem *problem)
 }
 
 /* Haas and Stokes's estimator, which ANALYZE uses too. */
-double
+static double
 extrapolate_distinct(double distinct, double singles, double sampled, double rows)
 {
 	if (sampled <= 0 || sampled >= rows)

@@ -4,14 +4,13 @@
 
 #include "estimate/problem.h"
 
+/* Above this share of its rows, a column's distinct count is taken to grow with the table. */
+#define GROWING_NDV_SHARE 0.1
+
 /* Fills in every key from statistics. The relations must have their first estimates. */
 extern void keys_describe(JoinProblem *problem);
 
 /* Takes, for keys without current statistics, what blocks sampled since have shown. */
 extern void keys_learn_from_samples(JoinProblem *problem);
-
-/* The distinct values among "rows" rows, of which "sampled" held "distinct", "singles" only once.
- */
-extern double extrapolate_distinct(double distinct, double singles, double sampled, double rows);
 
 #endif

@@ -15,7 +15,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "utils/lsyscache.h"
@@ -23,6 +22,7 @@
 #include "utils/syscache.h"
 
 #include "estimate/predicate.h"
+#include "estimate/qual_cost.h"
 #include "estimate/table.h"
 #include "estimate/units.h"
 #include "settings.h"
@@ -159,7 +159,6 @@ Predicate *
 predicate_create(PlannerInfo *root, RestrictInfo *source)
 {
 	Predicate *predicate = palloc0(sizeof(Predicate));
-	QualCost cost;
 
 	predicate->root = root;
 	predicate->source = source;
@@ -170,12 +169,8 @@ predicate_create(PlannerInfo *root, RestrictInfo *source)
 	/* Trapping an error takes a subtransaction, which parallel mode forbids. */
 	if (predicate->can_fail && IsInParallelMode())
 		return NULL;
-	cost_qual_eval_node(&cost, (Node *) source, root);
-
-	double operators = cpu_operator_cost > 0 ? Max(cost.per_tuple / cpu_operator_cost, 1) : 1;
-
-	predicate->cost =
-	    operators * NANOSECONDS_PER_OPERATOR * (predicate->can_fail ? FALLIBLE_COST_FACTOR : 1);
+	predicate->cost = Max(qual_row_cost(root, list_make1(source)), NANOSECONDS_PER_OPERATOR) *
+	                  (predicate->can_fail ? FALLIBLE_COST_FACTOR : 1);
 	return predicate;
 }
 

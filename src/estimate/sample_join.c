@@ -447,7 +447,7 @@ result_particles(const Probing *probing, JoinKind kind, const Forecast *forecast
 	return draw_result(probing, &outcome, adds_rows);
 }
 
-bool
+double
 sample_join(SampleJoiner *joiner, Particles *particles, RelSet joined, double rows,
             const JoinStep *step, Forecast *forecast, Particles **result)
 {
@@ -464,7 +464,7 @@ sample_join(SampleJoiner *joiner, Particles *particles, RelSet joined, double ro
 			*result = step->kind == JOIN_KIND_INNER
 			              ? draw_result(&probing, &(Outcome){.independent_share = 1}, true)
 			              : particles;
-		return false;
+		return 1;
 	}
 
 	/* The sample is blind to other conditions, keys that were not supplied, and unsampled filters.
@@ -496,7 +496,7 @@ sample_join(SampleJoiner *joiner, Particles *particles, RelSet joined, double ro
 	if (result != NULL)
 		*result = result_particles(&probing, step->kind, forecast, verdict.prior_share,
 		                           seen_matched, Min(selectivity, 1));
-	return verdict.prior_share < 0.5;
+	return verdict.prior_share;
 }
 
 double

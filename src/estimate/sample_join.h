@@ -16,10 +16,11 @@ extern SampleJoiner *sample_joiner_create(const JoinProblem *problem, int nparti
 
 /*
  * Corrects the forecast for joining a relation to "joined", which has "rows" rows, by what the
- * samples show; says whether they showed anything. Gives the result's particles if asked.
+ * samples show; returns the share that still rests on the formula. Gives the result's particles if
+ * asked.
  */
-extern bool sample_join(SampleJoiner *joiner, Particles *particles, RelSet joined, double rows,
-                        const JoinStep *step, Forecast *forecast, Particles **result);
+extern double sample_join(SampleJoiner *joiner, Particles *particles, RelSet joined, double rows,
+                          const JoinStep *step, Forecast *forecast, Particles **result);
 
 /* The rows, before its filters, that a relation holds for the average particle's keys. */
 extern double sample_fetches(SampleJoiner *joiner, Particles *particles, double rows, int rel,

@@ -14,6 +14,7 @@
 #include "estimate/evidence.h"
 #include "estimate/filter.h"
 #include "estimate/live_sample.h"
+#include "estimate/predicate.h"
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
 #include "settings.h"
@@ -83,6 +84,12 @@ selectivity_of(const TableProbe *probe, List *restrictions)
 	return clauselist_selectivity(probe->root, restrictions, 0, JOIN_INNER, NULL);
 }
 
+static bool
+has_expression(const Filter *filter)
+{
+	return filter->predicates != NIL && ((const Predicate *) llast(filter->predicates))->can_fail;
+}
+
 static double
 passing_rows(const TableProbe *probe, const RelSample *sample, double table_rows)
 {
@@ -90,8 +97,14 @@ passing_rows(const TableProbe *probe, const RelSample *sample, double table_rows
 		return table_rows * selectivity_of(probe, probe->filter->unsampled);
 
 	List *sampled = list_difference_ptr(probe->rel->baserestrictinfo, probe->filter->unsampled);
-	Verdict verdict = weigh_evidence(sample->npassing / sample->rate, sample_grain(sample),
-	                                 table_rows * selectivity_of(probe, sampled));
+	double grain = sample_grain(sample);
+	double prior = table_rows * selectivity_of(probe, sampled);
+
+	/* A product of selectivities, or a guess at an expression, tends to be far too low. */
+	if (prior < grain && (list_length(sampled) > 1 || has_expression(probe->filter)))
+		prior = sqrt(Max(prior, 1) * grain);
+
+	Verdict verdict = weigh_evidence(sample->npassing / sample->rate, grain, prior);
 
 	return Min(verdict.rows, table_rows) * selectivity_of(probe, probe->filter->unsampled);
 }

@@ -12,6 +12,7 @@
 
 #include "compat.h"
 #include "estimate/containment.h"
+#include "estimate/qual_cost.h"
 #include "estimate/table.h"
 #include "estimate/units.h"
 #include "planner/access_cost.h"
@@ -24,14 +25,22 @@
 #define SCAN_PAGE 250.0
 #define SCAN_ROW 18.0
 #define DEFORM_COLUMN 2.5
-#define INDEX_DESCENT 150.0
-#define INDEX_COMPARISON 22.0 /* of a descent, which makes log2(entries) of them */
-#define TEXT_COMPARISON_FACTOR 2.0
+#define INDEX_DESCENT 300.0
+#define INDEX_CACHE_MISSES 900.0 /* of a descent into an index far larger than the CPU's caches */
+#define INDEX_COMPARISON 25.0    /* of a descent, which makes log2(entries) of them */
+#define TEXT_COMPARISON_FACTOR 1.5
 #define INDEX_ENTRY 35.0
 #define HEAP_FETCH 30.0
-#define HEAP_PAGE_SWITCH 110.0
+#define HEAP_PAGE_SWITCH 100.0
+#define HEAP_CACHE_MISSES 250.0
 #define BITMAP_START 1500.0
 #define KERNEL_PAGE_READ 2500.0
+
+/* Filters after the first see only the rows that it lets through. */
+#define LATER_FILTER_SHARE 0.7
+
+/* An index or table of this size misses the CPU's caches half of the time. */
+#define CPU_CACHE_PAGES 1500.0
 
 /* Costs that grow with the rows fetched, of an index path or of an append of them. */
 typedef struct IndexAccess
@@ -43,14 +52,10 @@ typedef struct IndexAccess
 } IndexAccess;
 
 static double
-filter_cost(const RelOptInfo *rel)
+filter_cost(PlannerInfo *root, const RelOptInfo *rel)
 {
-	if (cpu_operator_cost <= 0)
-		return 0;
-
-	/* Conditions after the first see only the rows that it lets through. */
-	return rel->baserestrictcost.per_tuple / cpu_operator_cost * NANOSECONDS_PER_OPERATOR *
-	       (list_length(rel->baserestrictinfo) > 1 ? 0.7 : 1);
+	return qual_row_cost(root, rel->baserestrictinfo) *
+	       (list_length(rel->baserestrictinfo) > 1 ? LATER_FILTER_SHARE : 1);
 }
 
 /* A row is taken apart up to the last column that is needed. */
@@ -97,6 +102,12 @@ page_switch_rate(PlannerInfo *root, const IndexOptInfo *index)
 	           index->rel->pages / Max(index->rel->tuples, index->rel->pages + 1));
 }
 
+static double
+cache_miss_rate(double pages)
+{
+	return pages / (pages + CPU_CACHE_PAGES);
+}
+
 static IndexAccess
 table_index_access(PlannerInfo *root, Path *path, IndexPath *index_path)
 {
@@ -107,13 +118,14 @@ table_index_access(PlannerInfo *root, Path *path, IndexPath *index_path)
 	    INDEX_COMPARISON * (OidIsValid(index->indexcollations[0]) ? TEXT_COMPARISON_FACTOR : 1);
 	double heap_share = path->pathtype == T_IndexOnlyScan ? 1 - rel->allvisfrac : 1;
 	double switches = page_switch_rate(root, index);
-	double fetch = HEAP_FETCH + deform_cost(rel) + switches * (HEAP_PAGE_SWITCH + miss);
+	double page = HEAP_PAGE_SWITCH + cache_miss_rate(rel->pages) * HEAP_CACHE_MISSES + miss;
+	double fetch = HEAP_FETCH + deform_cost(rel) + switches * page;
 
 	return (IndexAccess){.start_cost = INDEX_DESCENT + comparison * log2(index->tuples + 2) +
-	                                   miss / 2 +
-	                                   heap_share * (1 - switches) * (HEAP_PAGE_SWITCH + miss) +
+	                                   cache_miss_rate(index->pages) * INDEX_CACHE_MISSES +
+	                                   miss / 2 + heap_share * (1 - switches) * page +
 	                                   (IsA(path, BitmapHeapPath) ? BITMAP_START : 0),
-	                     .row_cost = INDEX_ENTRY + heap_share * fetch + filter_cost(rel),
+	                     .row_cost = INDEX_ENTRY + heap_share * fetch + filter_cost(root, rel),
 	                     .pages = index->pages + heap_share * rel->pages,
 	                     .index_path = index_path};
 }
@@ -186,7 +198,7 @@ scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 		return AVOIDED_METHOD;
 	if (path->pathtype == T_SeqScan)
 		return rel->pages * (SCAN_PAGE + page_miss_rate(current_planning()) * KERNEL_PAGE_READ) +
-		       scan->table_rows * (SCAN_ROW + deform_cost(rel) + filter_cost(rel));
+		       scan->table_rows * (SCAN_ROW + deform_cost(rel) + filter_cost(root, rel));
 	if (index_path == NULL)
 		return path->total_cost * NANOSECONDS_PER_COST_UNIT;
 
@@ -299,9 +311,11 @@ distinct_keys(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, R
 		const ProblemRel *other = &problem->rels[supplier];
 		double ndv = joint_ndv(other, keys_in_classes_of(other, rel, keys));
 
-		if (ndv > 0 && other->info->rtekind == RTE_RELATION)
-			ndv = ndv_after_filter(ndv, other->scan->table_rows, problem_rel_pass_rate(other));
-		distinct *= Max(ndv > 0 ? Min(ndv, other->scan->rows) : other->scan->rows, 1);
+		/* Without statistics on the key PostgreSQL expects nothing of Memoize. */
+		if (ndv == 0 || other->info->rtekind != RTE_RELATION)
+			return INFINITY;
+		distinct *=
+		    Max(ndv_after_filter(ndv, other->scan->table_rows, problem_rel_pass_rate(other)), 1);
 	}
 	return distinct;
 }

@@ -11,6 +11,7 @@
 #include "access/table.h"
 #include "catalog/pg_statistic.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/pathnode.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
@@ -18,6 +19,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "estimate/key_stats.h"
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
 #include "planner/column_statistics.h"
@@ -42,6 +44,16 @@ typedef struct StatisticRow
 	Datum values[Natts_pg_statistic];
 	bool nulls[Natts_pg_statistic];
 } StatisticRow;
+
+static void
+clear_row(StatisticRow *row)
+{
+	for (int field = 0; field < Natts_pg_statistic; field++)
+	{
+		row->values[field] = 0;
+		row->nulls[field] = field >= Anum_pg_statistic_stanumbers1 - 1;
+	}
+}
 
 static void
 set_field(StatisticRow *row, int attnum, Datum value)
@@ -97,11 +109,7 @@ describe_column(StatisticRow *row, PlannerInfo *root, RelOptInfo *rel, AttrNumbe
 {
 	const ColumnDistribution *distribution = table_column_distribution(root, rel, attnum);
 
-	for (int field = 0; field < Natts_pg_statistic; field++)
-	{
-		row->values[field] = 0;
-		row->nulls[field] = field >= Anum_pg_statistic_stanumbers1 - 1;
-	}
+	clear_row(row);
 	set_field(row, Anum_pg_statistic_stanullfrac,
 	          Float4GetDatum((float4) (stats->nulls / stats->rows)));
 	set_field(row, Anum_pg_statistic_stawidth, Int32GetDatum((int32) stats->avg_width));
@@ -111,26 +119,34 @@ describe_column(StatisticRow *row, PlannerInfo *root, RelOptInfo *rel, AttrNumbe
 }
 
 static HeapTuple
-make_tuple(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, const ColumnStats *stats,
-           HeapTuple theirs)
+form_tuple(StatisticRow *row, HeapTuple base, double stadistinct)
 {
 	Relation catalog = table_open(StatisticRelationId, AccessShareLock);
-	StatisticRow row;
 
-	if (theirs != NULL)
-		heap_deform_tuple(theirs, RelationGetDescr(catalog), row.values, row.nulls);
-	else
-		describe_column(&row, root, rel, attnum, stats);
+	if (base != NULL)
+		heap_deform_tuple(base, RelationGetDescr(catalog), row->values, row->nulls);
+	set_field(row, Anum_pg_statistic_stadistinct, Float4GetDatum((float4) stadistinct));
 
-	/* A negative count is a share of the rows, and grows with them. */
-	double ndv = stats->ndv > 0.1 * stats->rows ? -Min(stats->ndv / stats->rows, 1) : stats->ndv;
-
-	set_field(&row, Anum_pg_statistic_stadistinct, Float4GetDatum((float4) ndv));
-
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(catalog), row.values, row.nulls);
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(catalog), row->values, row->nulls);
 
 	table_close(catalog, AccessShareLock);
 	return tuple;
+}
+
+static HeapTuple
+make_tuple(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, const ColumnStats *stats,
+           HeapTuple theirs)
+{
+	StatisticRow row;
+
+	if (theirs == NULL)
+		describe_column(&row, root, rel, attnum, stats);
+
+	/* A negative count is a share of the rows, and grows with them. */
+	return form_tuple(&row, theirs,
+	                  stats->ndv > GROWING_NDV_SHARE * stats->rows
+	                      ? -Min(stats->ndv / stats->rows, 1)
+	                      : stats->ndv);
 }
 
 static bool
@@ -225,4 +241,32 @@ supply_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnu
 	column->freefunc = leave_to_context;
 	column->acl_ok = true;
 	return true;
+}
+
+void
+lower_distinct_count(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, double ndv)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
+	Planning *planning = current_planning();
+	VariableStatData known;
+	Oid type;
+	int32 typmod;
+	Oid collation;
+	bool is_guess;
+
+	get_atttypetypmodcoll(rte->relid, attnum, &type, &typmod, &collation);
+	examine_variable(root, (Node *) makeVar((int) rel->relid, attnum, type, typmod, collation, 0),
+	                 0, &known);
+	if (ndv * NDV_TOLERANCE < get_variable_numdistinct(&known, &is_guess))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(planning->context);
+		SuppliedColumn *column = palloc(sizeof(SuppliedColumn));
+		StatisticRow row;
+
+		clear_row(&row);
+		*column = (SuppliedColumn){rte, attnum, form_tuple(&row, known.statsTuple, Max(ndv, 1))};
+		planning->column_statistics = lcons(column, planning->column_statistics);
+		MemoryContextSwitchTo(caller);
+	}
+	ReleaseVariableStats(known);
 }

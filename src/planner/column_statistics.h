@@ -8,4 +8,7 @@
 extern bool supply_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
                                      VariableStatData *column);
 
+/* From now on PostgreSQL takes the column to have no more distinct values than this. */
+extern void lower_distinct_count(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, double ndv);
+
 #endif

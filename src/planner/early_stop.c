@@ -26,6 +26,12 @@
 /* Rows are not spread evenly over a pipeline's work: it is charged this many times its share. */
 #define CAUTION 3.0
 
+/*
+ * If the join has fewer rows than expected, a pipeline runs to its end. That may cost this many
+ * times the best plan, or more where the estimate would have to be very far off.
+ */
+#define WORST_CASE_FACTOR 3.0
+
 /* Nanoseconds for a bounded sort to turn one row away. */
 #define TOP_N_ROW_COST 40.0
 
@@ -134,7 +140,8 @@ try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, doub
 	if (share >= 1 || startup >= search->time_to_beat)
 		return;
 
-	double affordable = startup + (search->time_to_beat - startup) / share;
+	double affordable = Min(startup + (search->time_to_beat - startup) / share,
+	                        search->best->cost * Max(WORST_CASE_FACTOR, 1 / sqrt(share)));
 	const JoinTree *tree = pipeline_complete(search->request, first, search->best, affordable);
 
 	if (tree == NULL)
@@ -219,7 +226,8 @@ propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
 	problem_rels_of(problem, root->all_baserels, &is_partial);
 	if (is_partial || !request->model->extended)
 		return NULL;
-	search.wanted_share = wanted_share(root, best->rows);
+	search.wanted_share =
+	    wanted_share(root, best->rows) * estimate_join_doubt(estimator, best->set);
 	if (search.wanted_share * CAUTION >= 1)
 		return NULL;
 	while (driver->rel < 0)

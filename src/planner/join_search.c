@@ -19,6 +19,7 @@
 #include "planner/access_cost.h"
 #include "planner/early_stop.h"
 #include "planner/effort.h"
+#include "planner/group_sizes.h"
 #include "planner/join_paths.h"
 #include "planner/join_search.h"
 #include "planner/ordered_scan.h"
@@ -42,6 +43,9 @@
 
 /* Nanoseconds that each row of a hot key may cost. */
 #define HOT_ROW_COST 100.0
+
+/* Nanoseconds that each further relation of a wide join may hide. */
+#define RISK_PER_REL 2e6
 
 /* The clock ends a search that has taken this many times its budget. */
 #define CLOCK_SLACK 4.0
@@ -73,6 +77,12 @@ rows_of_probe(void *context, RelSet outer, int rel, const Probe *probe)
 		return probe->fetched_rows;
 	return estimate_fetches(((Round *) context)->estimator, outer, rel, source->keys) *
 	       source->selectivity;
+}
+
+static double
+doubt_of_set(void *context, RelSet set)
+{
+	return estimate_join_doubt(((Round *) context)->estimator, set);
 }
 
 static void *
@@ -120,6 +130,7 @@ cost_model(Round *round, bool has_samples)
 	                   .hash_memory = (double) get_hash_memory_limit(),
 	                   .random_page_cost = random_page_nanoseconds(),
 	                   .probe_rows = has_samples ? rows_of_probe : NULL,
+	                   .doubt = has_samples ? doubt_of_set : NULL,
 	                   .context = round};
 }
 
@@ -189,11 +200,11 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 	return round->result.outcome == SEARCH_FOUND ? round : NULL;
 }
 
-/* What the formulas miss if a filter happens to pick a hot key. */
+/* The time that formulas may have missed: errors compound, and a filter may pick a hot key. */
 static double
-hot_key_risk(const JoinProblem *problem)
+unseen_risk(const JoinProblem *problem)
 {
-	double risk = 0;
+	double risk = Max(problem->graph.nrels - TRIVIAL_RELS, 0) * RISK_PER_REL;
 
 	for (int i = 0; i < problem->graph.nrels; i++)
 	{
@@ -234,7 +245,7 @@ search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
 	while (best != NULL)
 	{
 		double worth =
-		    sampling_budget(best->expected_time + (spent == 0 ? hot_key_risk(problem) : 0));
+		    sampling_budget(best->expected_time + (spent == 0 ? unseen_risk(problem) : 0));
 		double budget = Min(worth, limit);
 
 		if (budget <= spent * WORTHWHILE_GROWTH)
@@ -256,6 +267,23 @@ search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
 		best = wider != NULL ? wider : best;
 	}
 	return best;
+}
+
+static void
+size_groups_of_join(const Round *round)
+{
+	const JoinProblem *problem = round->problem;
+
+	for (int rel = 0; rel < problem->graph.nrels; rel++)
+	{
+		const uint16 *rows;
+		int nrows = 0;
+
+		if (grouping_columns(problem->root, problem->rels[rel].info) != NULL)
+			nrows = estimate_surviving_rows(round->estimator, round->result.tree->set, rel, &rows);
+		if (nrows > 0)
+			size_groups(problem->root, problem->rels[rel].scan, rows, nrows);
+	}
 }
 
 static const char *
@@ -318,6 +346,12 @@ plan_join(PlannerInfo *root, List *inputs)
 		warn_of_missing_statistics(root, lfirst(cell));
 
 	JoinProblem *problem = problem_build(root, inputs);
+
+	for (int i = 0; i < problem->graph.nrels; i++)
+		if (problem->rels[i].scan->leaves == NIL)
+			problem->rels[i].columns = bms_add_members(
+			    problem->rels[i].columns, grouping_columns(root, problem->rels[i].info));
+
 	Round *round = search_in_rounds(problem, &outcome);
 
 	if (round == NULL)
@@ -334,6 +368,8 @@ plan_join(PlannerInfo *root, List *inputs)
 
 	if (join == NULL)
 		return stand_aside(root, inputs, "PostgreSQL could not build the chosen join order");
+	if (compat_rel_is_topmost(root, join))
+		size_groups_of_join(round);
 	record_search(root,
 	              &(SearchNote){join->relids, problem->graph.nrels,
 	                            strategy_names[round->result.strategy],

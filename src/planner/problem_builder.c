@@ -13,6 +13,7 @@
 
 #include "compat.h"
 #include "estimate/key_stats.h"
+#include "estimate/qual_cost.h"
 #include "estimate/units.h"
 #include "planner/problem_builder.h"
 
@@ -253,7 +254,6 @@ add_clause(Builder *builder, RestrictInfo *clause, RelSet rels)
 	JoinProblem *problem = builder->problem;
 	Condition condition = {.rels = rels};
 	ConditionSource source = {.restriction = clause, .decides_match = !clause->is_pushed_down};
-	QualCost cost;
 
 	/* 15 keeps a clause that constants have made redundant, and marks it so. */
 	if (clause->norm_selec > 1 || clause->pseudoconstant)
@@ -288,9 +288,7 @@ add_clause(Builder *builder, RestrictInfo *clause, RelSet rels)
 		add_class(builder, equals);
 		return;
 	}
-	cost_qual_eval_node(&cost, (Node *) clause, problem->root);
-	condition.cost =
-	    cpu_operator_cost > 0 ? cost.per_tuple / cpu_operator_cost * NANOSECONDS_PER_OPERATOR : 0;
+	condition.cost = qual_row_cost(problem->root, list_make1(clause));
 	condition.selectivity = selectivity_of(problem->root, clause);
 	source.sees_null_rows = clause->is_pushed_down && relset_overlaps(rels, builder->nullable);
 	source.keeps_unmatched = source.sees_null_rows && tests_for_missing_match(builder, clause);

@@ -3,10 +3,12 @@
 
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
+#include "parser/parsetree.h"
 
 #include "estimate/scan_rows.h"
 #include "estimate/units.h"
 #include "planner/effort.h"
+#include "planner/group_sizes.h"
 #include "planner/ordered_scan.h"
 #include "planner/planning.h"
 #include "planner/scan_paths.h"
@@ -46,8 +48,17 @@ plan_single_table(PlannerInfo *root, RelOptInfo *rel)
 	if (budget == 0 && rel->rows <= 1 && rel->indexlist != NIL && cbo_estimator == ESTIMATOR_SKETCH)
 		return;
 
-	ScanEstimate *scan = estimate_scan(root, rel, NULL, Min(budget, MOST_TABLE_BUDGET));
+	Bitmapset *wanted =
+	    budget > 0 && !planner_rt_fetch(rel->relid, root)->inh ? grouping_columns(root, rel) : NULL;
+
+	/* One column of a whole table has the distinct count of its statistics. */
+	if (rel->baserestrictinfo == NIL && bms_num_members(wanted) == 1)
+		wanted = NULL;
+
+	ScanEstimate *scan = estimate_scan(root, rel, wanted, Min(budget, MOST_TABLE_BUDGET));
 
 	apply_scan_estimate(root, scan);
 	charge_for_late_matches(root, scan);
+	if (wanted != NULL && scan->sample != NULL)
+		size_groups(root, scan, scan->sample->passing, scan->sample->npassing);
 }

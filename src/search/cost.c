@@ -17,7 +17,7 @@
 #define HASH_PROBE_ROW 25.0  /* hash one row and find its bucket */
 #define HASH_MATCH_ROW 15.0  /* follow the chain to one match and compare its key */
 #define HASH_ROW_OVERHEAD 48 /* bytes: tuple header, link and bucket */
-#define CACHE_MISS 70.0
+#define CACHE_MISS 110.0
 #define CPU_CACHE_BYTES 4e6 /* a hash table of this size misses half of the time */
 #define SPILL_ROW 70.0      /* write one row to a batch file and read it back */
 #define SPILL_BYTE 1.0
@@ -25,8 +25,8 @@
 #define SORT_ROW 60.0
 #define MERGE_ROW 35.0
 #define LOOP_PAIR 35.0 /* fetch one materialized row and test it */
-#define MEMOIZE_LOOKUP 70.0
-#define MEMOIZE_STORE 120.0
+#define MEMOIZE_LOOKUP 110.0
+#define MEMOIZE_STORE 200.0
 #define MEMOIZE_ROW 25.0
 #define DEDUPLICATE_ROW 70.0
 
@@ -159,6 +159,12 @@ describe_pair(const CostModel *model, const JoinGraph *graph, const JoinPair *pa
 	return join;
 }
 
+static double
+cache_miss_cost(double table_bytes)
+{
+	return CACHE_MISS * table_bytes / (table_bytes + CPU_CACHE_BYTES);
+}
+
 static void
 try_hash(Candidate *join)
 {
@@ -177,7 +183,7 @@ try_hash(Candidate *join)
 		bytes = model->hash_memory;
 	}
 
-	double miss = CACHE_MISS * bytes / (bytes + CPU_CACHE_BYTES);
+	double miss = cache_miss_cost(bytes);
 
 	cost += inner->rows * (HASH_BUILD_ROW + HASH_BUILD_BYTE * inner->width + miss);
 	cost += outer->rows * (HASH_PROBE_ROW + miss);
@@ -224,18 +230,22 @@ static double
 cost_of_probes(const Candidate *join, const Probe *probe, double probes, double fetched)
 {
 	const CostModel *model = join->model;
-	double each = probe->start_cost + fetched * probe->row_cost;
+	double pass_rate = join->graph->rels[join->inner->rel].pass_rate;
+	double each = probe->start_cost + fetched * (probe->row_cost + pass_rate * LOOP_PAIR);
 	double cost = probes * each;
 	double touched = lesser(probes * (1 + fetched), probe->pages);
 
-	if (model->can_memoize && !join->stops_at_first_match && probe->distinct_keys < probes)
+	/* PostgreSQL caches no probe that the join may leave before its last row. */
+	if (model->can_memoize && probe->distinct_keys < probes && !join->stops_at_first_match &&
+	    !(probe->is_unique && join->condition_cost > 0))
 	{
 		double kept = join->matches / probes;
 		double bytes = probe->distinct_keys * (1 + kept) * (join->inner->width + HASH_ROW_OVERHEAD);
 
 		if (model->hash_memory == 0 || bytes < model->hash_memory)
-			cost = lesser(cost, probes * (MEMOIZE_LOOKUP + kept * MEMOIZE_ROW) +
-			                        probe->distinct_keys * (each + MEMOIZE_STORE * (1 + kept)));
+			cost = lesser(
+			    cost, probes * (MEMOIZE_LOOKUP + 2 * cache_miss_cost(bytes) + kept * MEMOIZE_ROW) +
+			              probe->distinct_keys * (each + MEMOIZE_STORE * (1 + kept)));
 	}
 	return cost + touched * model->random_page_cost;
 }
@@ -269,6 +279,10 @@ try_probe(Candidate *join, const Probe *probe)
 		return;
 
 	double fetched = probe->fetched_rows;
+
+	/* Too few outer rows in the estimate hurt a probe far more than they hurt a hash join. */
+	if (model->doubt != NULL)
+		probes *= model->doubt(model->context, outer->set);
 
 	if (!probe->is_unique && model->probe_rows != NULL)
 		fetched = model->probe_rows(model->context, outer->set, join->inner->rel, probe);

@@ -61,6 +61,9 @@ typedef struct CostModel
 
 	/* Optional: rows that a probe fetches for the average row of this very outer input. */
 	double (*probe_rows)(void *context, RelSet outer, int rel, const Probe *probe);
+
+	/* Optional: a factor of 1 or more, by which the set's rows should be expected to be too low. */
+	double (*doubt)(void *context, RelSet set);
 	void *context;
 } CostModel;
 

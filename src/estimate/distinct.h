@@ -1,0 +1,14 @@
+/* Counts the distinct values that are left in some columns after filters and joins. */
+#ifndef CBO_ESTIMATE_DISTINCT_H
+#define CBO_ESTIMATE_DISTINCT_H
+
+#include "stats/sample.h"
+
+/*
+ * The distinct combinations of the columns among the result rows of which "rows" (which may repeat)
+ * are a sample. 0 unless the sample shows nearly all of them: it cannot tell how many it misses.
+ */
+extern double count_distinct(const SampleColumn *const *columns, int ncolumns, const uint16 *rows,
+                             int nrows);
+
+#endif
