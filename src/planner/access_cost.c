@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "catalog/pg_am.h"
 #include "catalog/pg_statistic.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -205,7 +206,7 @@ scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 	IndexAccess access = table_index_access(root, path, index_path);
 	double fetched = Max(index_path->indexselectivity * scan->table_rows, scan->rows);
 
-	return access.start_cost + fetched * access.row_cost +
+	return Max(access.start_cost + fetched * access.row_cost, index_path->indextotalcost * NANOSECONDS_PER_COST_UNIT) +
 	       Min(fetched, access.pages) * random_page_nanoseconds();
 }
 
@@ -259,7 +260,10 @@ key_of_clause(const JoinProblem *problem, const ProblemRel *rel, const IndexClau
 	return -1;
 }
 
-/* A B-tree is searched by its leading columns; past a gap, conditions only filter its entries. */
+/*
+ * A B-tree is searched by its leading columns. What a gap in them costs, or another kind of index,
+ * PostgreSQL knows best.
+ */
 static void
 describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPath *path,
                 Probe *probe)
@@ -268,6 +272,7 @@ describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPa
 	ProbeSource *source = probe->handle;
 	List *others = NIL;
 	int equal_columns = 0;
+	bool has_gap = false;
 	ListCell *cell;
 
 	foreach (cell, path->indexclauses)
@@ -275,17 +280,7 @@ describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPa
 		const IndexClause *clause = lfirst(cell);
 		int slot = key_of_clause(problem, rel, clause, index);
 
-		if (clause->indexcol > equal_columns && index->sortopfamily != NULL)
-		{
-			double entries =
-			    index->tuples *
-			    clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER,
-			                           NULL) *
-			    key_selectivity(problem, probe->outer, (int) (rel - problem->rels), source->keys);
-
-			probe->start_cost += entries * NANOSECONDS_PER_OPERATOR;
-			equal_columns = INDEX_MAX_KEYS + 1;
-		}
+		has_gap |= clause->indexcol > equal_columns && index->sortopfamily != NULL;
 		if (clause->indexcol == equal_columns && clause->rinfo->mergeopfamilies != NIL)
 			equal_columns++;
 		if (slot >= 0)
@@ -293,8 +288,9 @@ describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPa
 		else
 			others = lappend(others, clause->rinfo);
 	}
-	source->selectivity =
-	    clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL);
+	if (has_gap || index->relam != BTREE_AM_OID)
+		probe->start_cost += path->indextotalcost * NANOSECONDS_PER_COST_UNIT;
+	source->selectivity = clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL);
 	probe->is_unique =
 	    index->unique && equal_columns == index->nkeycolumns && index->rel == rel->info;
 }
