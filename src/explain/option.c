@@ -185,6 +185,13 @@ explain_one_query(Query *query, int cursor_options, IntoClause *into, ExplainSta
 	next_explain_one_query(query, cursor_options, into, es, text, params, environment);
 }
 
+/* The same for a plan and its copy: copying turns an empty array into a null pointer. */
+static char *
+text_of_plan(const PlannedStmt *plan)
+{
+	return nodeToString(copyObjectImpl(plan));
+}
+
 static void
 keep_record(const Recording *recording, const PlannedStmt *plan)
 {
@@ -193,7 +200,7 @@ keep_record(const Recording *recording, const PlannedStmt *plan)
 
 	recorded->plan = plan;
 	if (request->execute != NULL)
-		recorded->plan_text = nodeToString(plan);
+		recorded->plan_text = text_of_plan(plan);
 	recorded->decisions = record_decisions(recording, plan);
 	request->plans = lcons(recorded, request->plans);
 	MemoryContextSwitchTo(caller);
@@ -224,7 +231,7 @@ plan_with_record(Query *query, const char *text, int cursor_options, ParamListIn
 static const Decisions *
 find_decisions(const PlannedStmt *plan)
 {
-	const char *plan_text = request->execute != NULL ? nodeToString(plan) : NULL;
+	const char *plan_text = request->execute != NULL ? text_of_plan(plan) : NULL;
 	ListCell *cell;
 
 	foreach (cell, request->plans)
