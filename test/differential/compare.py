@@ -6,17 +6,17 @@ import enum
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from test.harness.libpq import Connection, ConnectionLost, DatabaseError, Row, quote_literal
 
 from .queries import Query
-from .settings import Settings
+from .settings import Settings, reference_settings
 
 TEARDOWN = "ROLLBACK; DEALLOCATE ALL"
 
-_TIMEOUT_MS = 500
-# pg_cbo gets much longer, so that running out of time is a fault and never bad luck.
+_TIMEOUT_MS = 150
+# In the end pg_cbo gets much longer, so that running out of time is a fault and never bad luck.
 _CBO_TIMEOUT_MS = 20_000
 
 _CANCELED = "57014"
@@ -38,7 +38,7 @@ class Verdict(enum.Enum):
 class Judgement:
     verdict: Verdict
     detail: str = ""
-    planned: bool = False
+    planned: bool | None = None  # Unknown unless it was explained.
     stood_aside: set[str] = field(default_factory=set)
     is_cheap_to_repeat: bool = True  # Not so after a crash or a timeout.
 
@@ -75,9 +75,15 @@ class _Outcome:
     error: DatabaseError | None
     warnings: list[str]
 
+    @property
+    def sqlstate(self) -> str | None:
+        return self.error.sqlstate if self.error else None
 
-def _run(connection: Connection, case: Case, enable: bool, statement: str) -> _Outcome:
-    timeout = f"SET LOCAL statement_timeout = {_CBO_TIMEOUT_MS if enable else _TIMEOUT_MS}"
+
+def _run(
+    connection: Connection, case: Case, enable: bool, statement: str, timeout_ms: int = _TIMEOUT_MS
+) -> _Outcome:
+    timeout = f"SET LOCAL statement_timeout = {timeout_ms}"
     connection.notices.clear()
     rows, error = [], None
     try:
@@ -116,22 +122,37 @@ def describe_difference(expected: list[Row], actual: list[Row], is_ordered: bool
     return "the rows are in the wrong order" if is_ordered and expected != actual else None
 
 
-def judge(connection: Connection, case: Case, skip_empty: bool = False) -> Judgement:
+def judge(
+    connection: Connection, case: Case, skip_empty: bool = False, explain: bool = True
+) -> Judgement:
+    """A statement that fails is explained whatever `explain` says."""
+    too_slow = Judgement(Verdict.INCONCLUSIVE, "PostgreSQL's own plan ran out of time")
+    reference = replace(case, settings=reference_settings(case.settings))
+    plan = _Outcome([], None, [])
     stage = "with pg_cbo off"
     try:
-        stock = _run(connection, case, False, case.statement)
-        if stock.error and stock.error.sqlstate == _CANCELED:
-            return Judgement(Verdict.INCONCLUSIVE, "PostgreSQL's own plan ran out of time")
+        stock = _run(connection, reference, False, case.statement)
+        if stock.sqlstate == _CANCELED:
+            return too_slow
         if skip_empty and not stock.rows and not stock.error:
             return Judgement(Verdict.SKIPPED)
         stage = "with pg_cbo on"
         ours = _run(connection, case, True, case.statement)
-        stage = "in cbo.explain"
-        plan = _run(connection, case, True, case.explain)
+        if ours.error and ours.sqlstate != stock.sqlstate:  # The settings may be to blame.
+            stage = "with pg_cbo off"
+            stock = _run(connection, case, False, case.statement)
+            if stock.sqlstate == _CANCELED:
+                return too_slow
+        if ours.sqlstate == _CANCELED:
+            stage = "with pg_cbo on"
+            ours = _run(connection, case, True, case.statement, _CBO_TIMEOUT_MS)
+        if explain or ours.error:
+            stage = "in cbo.explain"
+            plan = _run(connection, case, True, case.explain, _CBO_TIMEOUT_MS)
     except ConnectionLost as error:
         return Judgement(Verdict.FAILED, f"crashed {stage}: {error}", is_cheap_to_repeat=False)
     judgement = _compare(case.query, stock, ours, plan)
-    if not plan.error:
+    if plan.rows:
         report = json.loads("".join(row[0] or "" for row in plan.rows))[0]["CBO"]
         judgement.planned = bool(report["Searches"])
         reasons = [report.get("Reason"), *(join["Reason"] for join in report["Stood Aside"])]

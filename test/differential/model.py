@@ -16,7 +16,13 @@ class Dice(random.Random):
         return self.random() < probability
 
     def weighted(self, options: Sequence[tuple[float, T]]) -> T:
-        return self.choices([option for _, option in options], [w for w, _ in options])[0]
+        """As choices() does, but faster."""
+        remaining = self.random() * sum([weight for weight, _ in options])
+        for weight, option in options:
+            remaining -= weight
+            if remaining < 0:
+                return option
+        return options[-1][1]
 
     def some(self, options: Sequence[T], most: int) -> list[T]:
         """Between one and `most` different options."""

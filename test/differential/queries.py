@@ -355,7 +355,7 @@ class _Generator:
 
     def _scan(self, table: Table) -> _From:
         alias = self._name("r")
-        columns = [replace(column, sql=f"{alias}.{column.sql}") for column in table.columns]
+        columns = [Value(f"{alias}.{c.sql}", c.kind, c.distinct) for c in table.columns]
         lockable = [] if table.is_view else [alias]
         return _From(f"{table.name} {alias}", columns, table.rows, [alias], lockable)
 

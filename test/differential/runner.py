@@ -21,9 +21,10 @@ from .schema import CASELESS_COLLATION, Schema, generate_schema
 from .settings import generate_settings
 
 DEFAULT_SEED = 1
-DEFAULT_QUERIES = 5000
+DEFAULT_QUERIES = 8000
 
-_QUERIES_PER_SCHEMA = 250
+_QUERIES_PER_SCHEMA = 500
+_EXPLAINED_SHARE = 0.2  # Explaining a query takes as long as running it.
 _MAX_FAILURES = 10
 _MAX_REDRAWS = 6  # Of a query that returns nothing, as wide joins tend to, and so proves little.
 _SERVER_SETTINGS = {"autovacuum": "off", "jit": "off", "log_min_error_statement": "panic"}
@@ -53,6 +54,7 @@ class _Run:
         self.seed = seed
         self.has_icu = self._has_icu()
         self.details: dict[Verdict, Counter[str]] = defaultdict(Counter)
+        self.explained = 0
         self.planned = 0
         self.stood_aside: Counter[str] = Counter()
         self.failures: list[str] = []  # The script that reproduces each.
@@ -99,7 +101,8 @@ class _Run:
     def _count(self, judgement: Judgement) -> None:
         detail = "" if judgement.verdict is Verdict.FAILED else judgement.detail
         self.details[judgement.verdict][re.sub(r'"[^"]*"', '"..."', detail)] += 1
-        self.planned += judgement.planned
+        self.explained += judgement.planned is not None
+        self.planned += judgement.planned is True
         self.stood_aside.update(judgement.stood_aside)
 
     def _save_failure(self, number: int, schema: Schema, case: Case, judgement: Judgement) -> None:
@@ -132,25 +135,28 @@ class _Run:
             for detail, count in self.details[verdict].most_common():
                 if detail:
                     print(f"{count:14} {detail}")
-        print(f"{self.planned:7} had a join that pg_cbo planned")
+        print(f"{self.explained:7} explained")
+        print(f"{self.planned:14} had a join that pg_cbo planned")
         for reason, count in self.stood_aside.most_common():
-            print(f"{count:7} stood aside: {reason}")
+            print(f"{count:14} stood aside: {reason}")
 
         tally = Tally()
         tally.record("differential/same_answers", not self.failures)
         if total >= _MIN_QUERIES_FOR_SHARES:
-            enough = total * _MIN_USEFUL_SHARE
-            tally.record("differential/enough_planned", self.planned >= enough)
-            tally.record("differential/enough_with_rows", counts[Verdict.SAME_ROWS] >= enough)
+            planned = self.planned / max(self.explained, 1)
+            with_rows = counts[Verdict.SAME_ROWS] / total
+            tally.record("differential/enough_planned", planned >= _MIN_USEFUL_SHARE)
+            tally.record("differential/enough_with_rows", with_rows >= _MIN_USEFUL_SHARE)
         return tally
 
 
 def _test_query(connection: Connection, schema: Schema, dice: Dice) -> tuple[Case, Judgement]:
     settings, queries = generate_settings(dice), generate_queries(dice, schema)
     redraws = dice.randint(0, _MAX_REDRAWS)
+    explain = dice.chance(_EXPLAINED_SHARE)
     while True:
         case = Case(next(queries), settings)
-        judgement = judge(connection, case, skip_empty=redraws > 0)
+        judgement = judge(connection, case, skip_empty=redraws > 0, explain=explain)
         if judgement.verdict is not Verdict.SKIPPED:
             return case, judgement
         redraws -= 1

@@ -1,4 +1,4 @@
-"""Chooses the settings that a query runs under, with pg_cbo on and off alike."""
+"""Chooses the settings that a query runs under."""
 
 from __future__ import annotations
 
@@ -42,7 +42,9 @@ _VARIED: list[tuple[str, float, list[str]]] = [
     ("role", 0.3, [READER]),
 ]
 
-_PARALLEL_SHARE = 0.04  # Low, because starting workers takes longer than most of these queries.
+# Starting workers takes longer than most of these queries, so most parallel plans get none.
+_PARALLEL_SHARE = 0.06
+_WORKERS_SHARE = 0.1
 _PARALLEL = {
     "parallel_setup_cost": "0",
     "parallel_tuple_cost": "0",
@@ -50,7 +52,24 @@ _PARALLEL = {
     "min_parallel_index_scan_size": "0",
 }
 
+# Joins are generated to be small in the order written, and a search takes longer than they do.
+_AS_WRITTEN = {
+    "join_collapse_limit": "1",
+    "from_collapse_limit": "1",
+    "geqo_threshold": "7",
+    "geqo_effort": "1",
+    "max_parallel_workers_per_gather": "0",
+}
+_AFFECT_ANSWER = ["role"]
+
 
 def generate_settings(dice: Dice) -> Settings:
     settings = {name: dice.choice(values) for name, share, values in _VARIED if dice.chance(share)}
-    return {**settings, **_PARALLEL} if dice.chance(_PARALLEL_SHARE) else settings
+    if dice.chance(_PARALLEL_SHARE):
+        settings.update(_PARALLEL, max_parallel_workers="2" if dice.chance(_WORKERS_SHARE) else "0")
+    return settings
+
+
+def reference_settings(settings: Settings) -> Settings:
+    """Those under which PostgreSQL finds the same answer soonest."""
+    return {**_AS_WRITTEN, **{name: settings[name] for name in _AFFECT_ANSWER if name in settings}}
