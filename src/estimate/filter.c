@@ -55,14 +55,19 @@ compare_cost(const ListCell *a, const ListCell *b)
 }
 
 Filter *
-filter_create(PlannerInfo *root, List *restrictions)
+filter_create(PlannerInfo *root, const RelOptInfo *rel, List *restrictions)
 {
 	Filter *filter = palloc0(sizeof(Filter));
 	ListCell *cell;
 
 	foreach (cell, restrictions)
 	{
-		Predicate *predicate = predicate_create(root, lfirst(cell));
+		RestrictInfo *restriction = lfirst(cell);
+
+		/* In a branch of a LATERAL UNION ALL, a filter may read another relation's columns. */
+		Predicate *predicate = bms_is_subset(restriction->clause_relids, rel->relids)
+		                           ? predicate_create(root, restriction)
+		                           : NULL;
 		ListCell *var;
 
 		if (predicate == NULL)

@@ -13,7 +13,7 @@ typedef struct Filter
 	Bitmapset *attnums;
 } Filter;
 
-extern Filter *filter_create(PlannerInfo *root, List *restrictions);
+extern Filter *filter_create(PlannerInfo *root, const RelOptInfo *rel, List *restrictions);
 
 /*
  * Examines as many of the first "available" rows as the budget (in nanoseconds) allows, and sets

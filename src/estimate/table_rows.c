@@ -286,7 +286,7 @@ estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget,
 		return;
 	}
 
-	TableProbe probe = {root, rel, filter_create(root, rel->baserestrictinfo), NULL, budget};
+	TableProbe probe = {root, rel, filter_create(root, rel, rel->baserestrictinfo), NULL, budget};
 
 	probe.attnums = bms_copy(probe.filter->attnums);
 	for (int attnum = -1; (attnum = bms_next_member(wanted, attnum)) >= 0;)

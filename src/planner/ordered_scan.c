@@ -43,7 +43,7 @@ static RelSample *
 filtered_sample(PlannerInfo *root, RelOptInfo *rel, const TableStats *stats, List *conditions,
                 int nrows, double budget)
 {
-	Filter *filter = filter_create(root, conditions);
+	Filter *filter = filter_create(root, rel, conditions);
 	RelSample *sample = palloc0(sizeof(RelSample));
 
 	sample->columns = palloc0(sizeof(SampleColumn *) * (rel->max_attr + 1));
