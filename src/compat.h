@@ -133,6 +133,8 @@ compat_rel_is_topmost(PlannerInfo *root, const RelOptInfo *rel)
 /* ---- Query trees ---- */
 
 #include "nodes/plannodes.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 
 #if PG_VERSION_NUM >= 160000
 typedef RTEPermissionInfo CompatPermissionCheck;
@@ -158,6 +160,79 @@ compat_disabled_nodes(const Plan *plan)
 	return plan->disabled_nodes;
 #else
 	return 0;
+#endif
+}
+
+/* For a query whose range table has entries of another's. */
+static inline void
+compat_share_permission_checks(Query *query, const Query *source)
+{
+#if PG_VERSION_NUM >= 160000
+	query->rteperminfos = source->rteperminfos;
+#endif
+}
+
+/* From 16 on, a column names the outer joins that can make it NULL. */
+static inline void
+compat_mark_nullable(Var *column, int join_relid)
+{
+#if PG_VERSION_NUM >= 160000
+	column->varnullingrels = bms_add_member(column->varnullingrels, join_relid);
+#endif
+}
+
+/* From 18 on, a grouped query reads its grouping expressions through a range table entry. */
+static inline bool
+compat_is_group_entry(const RangeTblEntry *rte)
+{
+#if PG_VERSION_NUM >= 180000
+	return rte->rtekind == RTE_GROUP;
+#else
+	return false;
+#endif
+}
+
+static inline List *
+compat_group_expressions(const Query *query)
+{
+#if PG_VERSION_NUM >= 180000
+	foreach_node(RangeTblEntry, rte, query->rtable)
+	{
+		if (rte->rtekind == RTE_GROUP)
+			return rte->groupexprs;
+	}
+#endif
+	return NIL;
+}
+
+static inline Node *
+compat_expand_group_columns(const Query *query, Node *expression)
+{
+#if PG_VERSION_NUM >= 180000
+	if (query->hasGroupRTE)
+		return flatten_group_exprs(NULL, (Query *) query, expression);
+#endif
+	return expression;
+}
+
+static inline bool
+compat_is_virtual_column(Oid relid, AttrNumber attnum)
+{
+#if PG_VERSION_NUM >= 180000
+	return get_attgenerated(relid, attnum) == ATTRIBUTE_GENERATED_VIRTUAL;
+#else
+	return false;
+#endif
+}
+
+/* From 18 on, a NOT NULL constraint can be NOT VALID. */
+static inline bool
+compat_column_is_validly_not_null(TupleDesc columns, AttrNumber attnum)
+{
+#if PG_VERSION_NUM >= 180000
+	return TupleDescCompactAttr(columns, attnum - 1)->attnullability == ATTNULLABLE_VALID;
+#else
+	return TupleDescAttr(columns, attnum - 1)->attnotnull;
 #endif
 }
 

@@ -29,6 +29,10 @@ int cbo_join_shape = JOIN_SHAPE_BUSHY;
 int cbo_exhaustive_limit = 10;
 int cbo_planning_budget = 250;
 bool cbo_force_rewrites = false;
+int cbo_force_variant = 0;
+bool cbo_decorrelation = true;
+bool cbo_not_in_anti_join = true;
+bool cbo_semi_join_introduction = true;
 
 static const struct config_enum_entry estimator_names[] = {{"sketch", ESTIMATOR_SKETCH, false},
                                                            {"hive", ESTIMATOR_HIVE, false},
@@ -133,6 +137,13 @@ settings_define(void)
 
 	define_bool("cbo.force_rewrites", "Applies each legal rewrite whatever its cost, for tests.",
 	            &cbo_force_rewrites);
+	define_int("cbo.force_variant", "Selects which form of a rewrite is forced, for tests.",
+	           &cbo_force_variant, 0, INT_MAX, 0);
+	define_bool("cbo.decorrelation", "Lets correlated subqueries become joins.",
+	            &cbo_decorrelation);
+	define_bool("cbo.not_in_anti_join", "Lets NOT IN become an anti-join.", &cbo_not_in_anti_join);
+	define_bool("cbo.semi_join_introduction", "Lets joins that only filter become semi-joins.",
+	            &cbo_semi_join_introduction);
 
 	MarkGUCPrefixReserved("cbo");
 }

@@ -50,6 +50,10 @@ extern int cbo_planning_budget; /* ms */
 
 /* Rewrites */
 extern bool cbo_force_rewrites;
+extern int cbo_force_variant;
+extern bool cbo_decorrelation;
+extern bool cbo_not_in_anti_join;
+extern bool cbo_semi_join_introduction;
 
 extern void settings_define(void);
 

@@ -21,6 +21,9 @@
 
 /* In the order of application, but those that never lose all go first. */
 static const Rewrite *const rewrites[] = {
+    &not_in_rewrite,
+    &decorrelation_rewrite,
+    &semi_join_rewrite,
     NULL,
 };
 
@@ -212,8 +215,6 @@ repays_planning(const Contest *contest)
 	double planning_time = list_length(contest->original->rtable) * PLANNING_TIME_PER_RELATION;
 	double search_time = (double) current_planning()->steps_spent * SEARCH_STEP_NANOSECONDS;
 
-	if (cbo_force_rewrites)
-		return true;
 	return contest->extra_plannings < MOST_EXTRA_PLANNINGS &&
 	       search_time <= cbo_planning_budget * 1e6 / 2 &&
 	       planning_time * (contest->extra_plannings + 1) < expected_time * EFFORT_SHARE;
@@ -310,7 +311,7 @@ try_rewrite(Contest *contest, const Rewrite *rewrite)
 			best_variant = variant;
 		}
 	}
-	if (places < 2 || cbo_force_rewrites)
+	if (places < 2)
 		return;
 	for (int place = 0; place < places && repays_planning(contest); place++)
 	{
@@ -319,6 +320,17 @@ try_rewrite(Contest *contest, const Rewrite *rewrite)
 		if (try_places(contest, &base, rewrite, best_variant, toggled, &found))
 			best_places = toggled;
 	}
+}
+
+static void
+force_rewrite(Contest *contest, const Rewrite *rewrite)
+{
+	Form base = contest->best;
+	int variant = Min(cbo_force_variant, rewrite->extra_variants);
+	int places;
+
+	while (variant >= 0 && !try_places(contest, &base, rewrite, variant, ALL_CHOICES, &places))
+		variant--;
 }
 
 /* Whatever would have made the original plan stale makes this one stale. */
@@ -343,7 +355,7 @@ hold_contest(Contest *contest, Choices candidates)
 	for (int i = 0; rewrites[i] != NULL; i++)
 	{
 		if (candidates & ((Choices) 1 << i))
-			try_rewrite(contest, rewrites[i]);
+			(cbo_force_rewrites ? force_rewrite : try_rewrite)(contest, rewrites[i]);
 	}
 	if (contest->best.plan != contest->original)
 		inherit_from_original(contest->best.plan, contest->original);

@@ -34,6 +34,10 @@ typedef struct Rewrite
 	void (*apply)(QueryLevel *level);
 } Rewrite;
 
+extern const Rewrite decorrelation_rewrite;
+extern const Rewrite not_in_rewrite;
+extern const Rewrite semi_join_rewrite;
+
 /*
  * To be called by "apply" for each change that it has found legal, before it changes anything.
  * False means that this attempt does without the change. True names it in EXPLAIN (CBO), with the

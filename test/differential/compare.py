@@ -40,6 +40,7 @@ class Judgement:
     detail: str = ""
     planned: bool | None = None  # Unknown unless it was explained.
     stood_aside: set[str] = field(default_factory=set)
+    rewrites: set[str] = field(default_factory=set)
     is_cheap_to_repeat: bool = True  # Not so after a crash or a timeout.
 
 
@@ -155,6 +156,7 @@ def judge(
     if plan.rows:
         report = json.loads("".join(row[0] or "" for row in plan.rows))[0]["CBO"]
         judgement.planned = bool(report["Searches"])
+        judgement.rewrites = {rewrite["Name"] for rewrite in report["Rewrites"]}
         reasons = [report.get("Reason"), *(join["Reason"] for join in report["Stood Aside"])]
         judgement.stood_aside = set(filter(None, reasons))
     return judgement

@@ -6,6 +6,7 @@ import itertools
 import re
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from test.harness.cluster import Cluster, temporary_cluster
@@ -16,12 +17,23 @@ from test.harness.system import ROOT, HarnessError
 
 from .compare import TEARDOWN, Case, Judgement, Verdict, judge
 from .model import Dice
-from .queries import generate_queries
+from .queries import Query, generate_queries
 from .schema import CASELESS_COLLATION, Schema, generate_schema
 from .settings import generate_settings
+from .sublinks import generate_sublink_queries
 
 DEFAULT_SEED = 1
 DEFAULT_QUERIES = 8000
+
+# The families of statements, and the weight of each.
+SHAPES: dict[str, tuple[float, Callable[[Dice, Schema], Iterator[Query]]]] = {
+    "general": (10, generate_queries),
+    "sublinks": (3, generate_sublink_queries),
+}
+
+# A run of all the families must see each of these rewrites applied.
+_EXPECTED_REWRITES = ["decorrelation", "NOT IN to anti-join", "semi-join introduction"]
+_MIN_QUERIES_FOR_REWRITES = 4000
 
 _QUERIES_PER_SCHEMA = 500
 _EXPLAINED_SHARE = 0.2  # Explaining a query takes as long as running it.
@@ -36,12 +48,16 @@ _MIN_QUERIES_FOR_SHARES = 200
 
 
 def run_differential_test(
-    installation: Installation, seed: int = DEFAULT_SEED, numbers: range = range(DEFAULT_QUERIES)
+    installation: Installation,
+    seed: int = DEFAULT_SEED,
+    numbers: range = range(DEFAULT_QUERIES),
+    shape: str | None = None,
+    force: bool = False,
 ) -> Tally:
-    """A query depends only on the seed, its number, and whether the server has ICU."""
+    """A query depends only on the seed, its number, the shape, and whether the server has ICU."""
     started = time.monotonic()
     with temporary_cluster(installation, _SERVER_SETTINGS) as cluster:
-        run = _Run(cluster, seed)
+        run = _Run(cluster, seed, shape, force)
         for index, batch in itertools.groupby(numbers, lambda n: n // _QUERIES_PER_SCHEMA):
             if len(run.failures) < _MAX_FAILURES:
                 run.test_schema(index, list(batch))
@@ -49,14 +65,17 @@ def run_differential_test(
 
 
 class _Run:
-    def __init__(self, cluster: Cluster, seed: int) -> None:
+    def __init__(self, cluster: Cluster, seed: int, shape: str | None, force: bool) -> None:
         self.cluster = cluster
         self.seed = seed
+        self.shape = shape
+        self.force = force
         self.has_icu = self._has_icu()
         self.details: dict[Verdict, Counter[str]] = defaultdict(Counter)
         self.explained = 0
         self.planned = 0
         self.stood_aside: Counter[str] = Counter()
+        self.rewrites: Counter[str] = Counter()
         self.failures: list[str] = []  # The script that reproduces each.
 
     def _has_icu(self) -> bool:
@@ -83,7 +102,7 @@ class _Run:
         schema = generate_schema(Dice(f"schema {self.seed} {index}"), self.has_icu)
         connection = self._load(schema)
         for number in numbers:
-            case, judgement = _test_query(connection, schema, Dice(f"query {self.seed} {number}"))
+            case, judgement = self._test_query(connection, schema, number)
             self._count(judgement)
             if judgement.verdict is not Verdict.FAILED:
                 continue
@@ -98,12 +117,30 @@ class _Run:
             connection = self._load(schema)
         connection.close()
 
+    def _test_query(
+        self, connection: Connection, schema: Schema, number: int
+    ) -> tuple[Case, Judgement]:
+        dice = Dice(f"query {self.seed} {number}")
+        generate = SHAPES[self.shape][1] if self.shape else dice.weighted(list(SHAPES.values()))
+        settings, queries = generate_settings(dice), generate(dice, schema)
+        if self.force:
+            settings["cbo.force_rewrites"] = "on"
+        redraws = dice.randint(0, _MAX_REDRAWS)
+        explain = dice.chance(_EXPLAINED_SHARE) or self.force
+        while True:
+            case = Case(next(queries), settings)
+            judgement = judge(connection, case, skip_empty=redraws > 0, explain=explain)
+            if judgement.verdict is not Verdict.SKIPPED:
+                return case, judgement
+            redraws -= 1
+
     def _count(self, judgement: Judgement) -> None:
         detail = "" if judgement.verdict is Verdict.FAILED else judgement.detail
         self.details[judgement.verdict][re.sub(r'"[^"]*"', '"..."', detail)] += 1
         self.explained += judgement.planned is not None
         self.planned += judgement.planned is True
         self.stood_aside.update(judgement.stood_aside)
+        self.rewrites.update(judgement.rewrites)
 
     def _save_failure(self, number: int, schema: Schema, case: Case, judgement: Judgement) -> None:
         version = self.cluster.installation.version
@@ -112,7 +149,9 @@ class _Run:
             *judgement.detail.splitlines(),
             f"Run this file: python3 -m test.harness --pg {version} psql -f {name}",
             f"Or replay: python3 -m test.differential --pg {version} --seed {self.seed} "
-            f"--first {number} --queries 1",
+            f"--first {number} --queries 1"
+            + (f" --shape {self.shape}" if self.shape else "")
+            + " --force" * self.force,
         ]
         statements = schema.statements(needed_by=case.query.sql)
         statements += [*case.setup(enable=False), case.statement, TEARDOWN]
@@ -139,6 +178,8 @@ class _Run:
         print(f"{self.planned:14} had a join that pg_cbo planned")
         for reason, count in self.stood_aside.most_common():
             print(f"{count:14} stood aside: {reason}")
+        for name, count in self.rewrites.most_common():
+            print(f"{count:14} rewritten: {name}")
 
         tally = Tally()
         tally.record("differential/same_answers", not self.failures)
@@ -147,19 +188,10 @@ class _Run:
             with_rows = counts[Verdict.SAME_ROWS] / total
             tally.record("differential/enough_planned", planned >= _MIN_USEFUL_SHARE)
             tally.record("differential/enough_with_rows", with_rows >= _MIN_USEFUL_SHARE)
+        if total >= _MIN_QUERIES_FOR_REWRITES and self.shape is None:
+            fired = all(self.rewrites[name] for name in _EXPECTED_REWRITES)
+            tally.record("differential/every_rewrite_fired", fired)
         return tally
-
-
-def _test_query(connection: Connection, schema: Schema, dice: Dice) -> tuple[Case, Judgement]:
-    settings, queries = generate_settings(dice), generate_queries(dice, schema)
-    redraws = dice.randint(0, _MAX_REDRAWS)
-    explain = dice.chance(_EXPLAINED_SHARE)
-    while True:
-        case = Case(next(queries), settings)
-        judgement = judge(connection, case, skip_empty=redraws > 0, explain=explain)
-        if judgement.verdict is not Verdict.SKIPPED:
-            return case, judgement
-        redraws -= 1
 
 
 def _without_needless_settings(connection: Connection, case: Case) -> Case:

@@ -1,0 +1,30 @@
+/* A correlated sublink, taken apart into what depends on the outer row and what does not. */
+#ifndef CBO_REWRITE_CORRELATION_H
+#define CBO_REWRITE_CORRELATION_H
+
+#include "rewrite/from_clause.h"
+#include "rewrite/rewrite.h"
+
+typedef struct Correlation
+{
+	/* Returns the inner keys and then the aggregates, in one row for each value of the keys. */
+	Query *groups;
+
+	List *equalities;       /* OpExprs, with the inner key on the right */
+	List *outer_keys;       /* their left sides, as expressions of the outer level */
+	List *outer_conditions; /* what else the sublink's WHERE says of the outer row alone */
+	List *aggregates;
+	Node *result; /* an expression of the sublink over its aggregates; NULL for EXISTS and IN */
+} Correlation;
+
+/* NULL unless the sublink is correlated by equalities alone, and its groups are harmless. */
+extern Correlation *correlation_of(const QueryLevel *level, const SubLink *sublink);
+
+/* Drops the groups whose keys no row of "source", a part of the level's FROM and WHERE, has. */
+extern void correlation_restrict(Correlation *correlation, const Query *query,
+                                 const FromClause *source);
+
+/* Left-joins the groups to the level, and returns what stands for the sublink. */
+extern Node *correlation_join(const Correlation *correlation, Query *query, bool needs_guard);
+
+#endif

@@ -1,0 +1,263 @@
+/*
+ * Replaces correlated sublinks by joins to their groups; correlation.c says why that is sound.
+ *
+ * This covers scalar aggregates anywhere in WHERE, HAVING and the select list, and the EXISTS and
+ * IN that PostgreSQL does not pull up because they are under an OR or in the select list.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+
+#include "rewrite/correlation.h"
+#include "rewrite/harmless.h"
+#include "rewrite/sublinks.h"
+#include "settings.h"
+
+/* Which groups are computed. The last two are known as magic sets. */
+typedef enum Variant
+{
+	ALL_GROUPS,
+	GROUPS_OF_KEY_RELATIONS, /* those with a partner in the relations that the outer keys are of */
+	GROUPS_OF_WHOLE_JOIN
+} Variant;
+
+/* An expression whose sublinks are being replaced. */
+typedef struct Site
+{
+	QueryLevel *level;
+	const FromClause *from; /* as it was before any replacement */
+	Node *conjunct;         /* NULL outside WHERE */
+	bool is_harmless;
+	bool null_is_false; /* nothing but AND and OR lie between here and WHERE */
+
+	/* A row that other conditions will drop may be given the aggregates of no rows. */
+	bool tolerates_missing_groups;
+	bool has_changed;
+} Site;
+
+static bool
+is_candidate(const SubLink *sublink)
+{
+	const Query *query = castNode(Query, sublink->subselect);
+
+	if (sublink->subLinkType == EXPR_SUBLINK)
+		return query->hasAggs && contain_vars_of_level((Node *) query->jointree, 1);
+	return sublink->subLinkType == EXISTS_SUBLINK || sublink->subLinkType == ANY_SUBLINK;
+}
+
+/* PostgreSQL makes semi-joins and anti-joins of these itself. */
+static SubLink *
+as_whole_conjunct(Node *conjunct)
+{
+	Node *operand = is_notclause(conjunct) ? (Node *) get_notclausearg(conjunct) : conjunct;
+
+	return IsA(operand, SubLink) && ((SubLink *) operand)->subLinkType != EXPR_SUBLINK
+	           ? (SubLink *) operand
+	           : NULL;
+}
+
+static bool
+has_candidate(Node *node, void *unused)
+{
+	if (node == NULL || IsA(node, Query))
+		return false;
+	return (IsA(node, SubLink) && is_candidate((SubLink *) node)) ||
+	       expression_tree_walker(node, has_candidate, NULL);
+}
+
+static bool
+conditions_have_candidate(Node *node, void *unused)
+{
+	if (node == NULL || as_whole_conjunct(node) != NULL)
+		return false;
+	if (IsA(node, FromExpr) || IsA(node, JoinExpr) || IsA(node, List) || is_andclause(node))
+		return expression_tree_walker(node, conditions_have_candidate, NULL);
+	return has_candidate(node, NULL);
+}
+
+static bool
+might_apply(const QueryLevel *level)
+{
+	const Query *query = level->query;
+
+	return query->hasSubLinks && level_only_reads(level) && query->jointree->fromlist != NIL &&
+	       (conditions_have_candidate((Node *) query->jointree, NULL) ||
+	        has_candidate((Node *) query->targetList, NULL) ||
+	        has_candidate(query->havingQual, NULL));
+}
+
+/*
+ * A part of FROM and WHERE that has the keys of all the rows that pass WHERE. It leaves out the
+ * conjuncts that may themselves be rewritten, so that no two of them rely on each other.
+ */
+static bool
+find_key_source(const Site *site, const Correlation *correlation, FromClause *source)
+{
+	const QueryLevel *level = site->level;
+	Bitmapset *wanted = pull_varnos(NULL, (Node *) correlation->outer_keys);
+	List *key_items = NIL;
+	ListCell *cell;
+
+	foreach (cell, site->from->items)
+	{
+		if (bms_overlap(from_clause_relids(lfirst(cell)), wanted))
+			key_items = lappend(key_items, lfirst(cell));
+	}
+	source->items = level->variant == GROUPS_OF_WHOLE_JOIN ? site->from->items : key_items;
+	if (level->variant == GROUPS_OF_WHOLE_JOIN &&
+	    list_length(key_items) == list_length(source->items))
+		return false;
+
+	Bitmapset *relids = from_clause_relids((Node *) source->items);
+	Bitmapset *others = bms_difference(from_clause_relids((Node *) site->from->items), relids);
+
+	foreach (cell, site->from->conjuncts)
+	{
+		Node *conjunct = lfirst(cell);
+
+		if (bms_is_subset(pull_varnos(NULL, conjunct), relids) &&
+		    !conditions_have_candidate(conjunct, NULL) && is_harmless(level, conjunct))
+			source->conjuncts = lappend(source->conjuncts, conjunct);
+	}
+	return bms_is_subset(wanted, relids) && is_harmless(level, (Node *) source->items) &&
+	       (others == NULL ||
+	        !contain_vars_of_level(
+	            (Node *) from_clause_subquery(level->query, source->items, NIL, NIL), 1));
+}
+
+/* NULL if the sublink stays. */
+static Node *
+replace_sublink(Site *site, const SubLink *sublink)
+{
+	QueryLevel *level = site->level;
+	FromClause source = {NIL, NIL, NULL};
+
+	if (!is_candidate(sublink) || (sublink->subLinkType == ANY_SUBLINK && !site->null_is_false))
+		return NULL;
+	if (site->conjunct != NULL &&
+	    conjunct_may_be_guard(level, site->conjunct, site->from->conjuncts,
+	                          sublink->subLinkType == EXPR_SUBLINK))
+		return NULL;
+
+	Correlation *correlation = correlation_of(level, sublink);
+	bool is_restricted = level->variant != ALL_GROUPS;
+
+	if (correlation == NULL || (is_restricted && !(site->tolerates_missing_groups &&
+	                                               find_key_source(site, correlation, &source))))
+		return NULL;
+
+	const char *names = sublink_names(sublink);
+
+	if (is_restricted)
+		names =
+		    psprintf("%s for the keys of %s", names != NULL ? names : "subquery",
+		             from_clause_names(level->query, from_clause_relids((Node *) source.items)));
+	if (!rewrite_accept(level, names))
+		return NULL;
+	if (is_restricted)
+		correlation_restrict(correlation, level->query, &source);
+	site->has_changed = true;
+	return correlation_join(correlation, level->query, !site->is_harmless);
+}
+
+static Node *
+replace_sublinks(Node *node, Site *site)
+{
+	bool null_is_false = site->null_is_false;
+	Node *replacement = NULL;
+
+	if (node == NULL || IsA(node, Query) || IsA(node, GroupingFunc))
+		return node;
+	if (IsA(node, SubLink))
+		replacement = replace_sublink(site, (SubLink *) node);
+	if (replacement != NULL)
+		return replacement;
+	site->null_is_false &= is_andclause(node) || is_orclause(node) || IsA(node, List);
+	replacement = expression_tree_mutator(node, replace_sublinks, site);
+	site->null_is_false = null_is_false;
+	return replacement;
+}
+
+static bool
+rewrite_where(QueryLevel *level, const FromClause *from, List **conjuncts)
+{
+	bool has_changed = false;
+	ListCell *cell;
+
+	foreach (cell, from->conjuncts)
+	{
+		Node *conjunct = lfirst(cell);
+
+		if (conditions_have_candidate(conjunct, NULL))
+		{
+			bool harmless = is_harmless(level, conjunct);
+			Site site = {level, from, conjunct, harmless, true, harmless, false};
+
+			conjunct = replace_sublinks(conjunct, &site);
+			has_changed |= site.has_changed;
+		}
+		*conjuncts = lappend(*conjuncts, conjunct);
+	}
+	return has_changed;
+}
+
+/*
+ * Outside an aggregate's arguments, a grouped level takes the joined columns from any one row of
+ * the group, as it would the sublink's parameters. Grouping sets would make those NULL. An
+ * enclosing level may evaluate the select list as part of its own conditions, before the rest of
+ * WHERE.
+ */
+static bool
+rewrite_outputs(QueryLevel *level, const FromClause *from)
+{
+	Query *query = level->query;
+	Site site = {.level = level, .from = from, .tolerates_missing_groups = level->parent == NULL};
+	List *having = from_clause_split(query->havingQual);
+	ListCell *cell;
+
+	if (query->groupingSets != NIL)
+		return false;
+	query->targetList = (List *) replace_sublinks((Node *) query->targetList, &site);
+
+	/* Without aggregates and sublinks, a conjunct of HAVING moves to WHERE and meets more rows. */
+	site.tolerates_missing_groups = true;
+	foreach (cell, having)
+	{
+		if (contain_aggs_of_level(lfirst(cell), 0) || is_harmless(level, lfirst(cell)))
+			lfirst(cell) = replace_sublinks(lfirst(cell), &site);
+	}
+	if (having != NIL)
+		query->havingQual = (Node *) make_ands_explicit(having);
+	return site.has_changed;
+}
+
+static void
+apply(QueryLevel *level)
+{
+	Query *query = level->query;
+	FromExpr *as_written = query->jointree;
+	FromClause from = from_clause_of(query);
+	List *conjuncts = NIL;
+
+	if (contain_volatile_functions((Node *) query))
+		return;
+	from_clause_install(query, &from);
+
+	bool has_changed = rewrite_where(level, &from, &conjuncts);
+
+	has_changed |= rewrite_outputs(level, &from);
+	if (!has_changed)
+		query->jointree = as_written;
+	else if (conjuncts != NIL)
+		query->jointree->quals = (Node *) make_ands_explicit(conjuncts);
+}
+
+const Rewrite decorrelation_rewrite = {.name = "decorrelation",
+                                       .is_enabled = &cbo_decorrelation,
+                                       .extra_variants = GROUPS_OF_WHOLE_JOIN,
+                                       .might_apply = might_apply,
+                                       .apply = apply};

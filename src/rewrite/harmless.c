@@ -1,0 +1,403 @@
+/* Decides what a rewrite may evaluate on rows that the statement as written might never touch. */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/numeric.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "rewrite/harmless.h"
+
+typedef struct Inspection
+{
+	const QueryLevel *level;
+	List **cleared; /* CTEs and subquery outputs already seen */
+} Inspection;
+
+static bool may_harm(Node *node, Inspection *inspection);
+
+static bool
+is_builtin(Oid oid)
+{
+	return oid < FirstGenbkiObjectId;
+}
+
+/* Comparing these looks up their elements' operators, which need not exist. */
+static bool
+is_container(Oid type)
+{
+	return type_is_rowtype(type) || OidIsValid(get_base_element_type(type));
+}
+
+static bool
+is_aggregate_named(const Aggref *aggregate, const char *const *names)
+{
+	if (!is_builtin(aggregate->aggfnoid))
+		return false;
+
+	const char *name = get_func_name(aggregate->aggfnoid);
+
+	while (*names != NULL && strcmp(*names, name) != 0)
+		names++;
+	return *names != NULL;
+}
+
+bool
+aggregate_is_count(const Aggref *aggregate)
+{
+	return aggregate->aggfnoid == F_COUNT_ || aggregate->aggfnoid == F_COUNT_ANY;
+}
+
+bool
+aggregate_ignores_duplicates(const Aggref *aggregate)
+{
+	static const char *const names[] = {"min",     "max",    "bool_and", "bool_or",
+	                                    "bit_and", "bit_or", "every",    NULL};
+
+	return is_aggregate_named(aggregate, names);
+}
+
+static bool
+aggregate_is_total(const Aggref *aggregate)
+{
+	static const char *const arithmetic[] = {"sum",        "avg",         "stddev",
+	                                         "stddev_pop", "variance",    "var_pop",
+	                                         "var_samp",   "stddev_samp", NULL};
+
+	if (aggregate->agglevelsup > 0 || aggregate->aggorder != NIL)
+		return false;
+	if (aggregate->aggstar)
+		return aggregate_is_count(aggregate);
+
+	Oid type = aggregate->args != NIL ? linitial_oid(aggregate->aggargtypes) : InvalidOid;
+
+	if (!OidIsValid(type) || is_container(type) ||
+	    (type_is_collatable(type) && !OidIsValid(aggregate->inputcollid)))
+		return false;
+	if (aggregate_is_count(aggregate))
+		return true;
+	if (aggregate_ignores_duplicates(aggregate))
+		return type != BITOID;
+
+	/* Sums of floats, money and intervals can overflow. */
+	return (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID) &&
+	       is_aggregate_named(aggregate, arithmetic);
+}
+
+static bool
+is_positive_constant(Node *node)
+{
+	const Const *constant = (Const *) strip_implicit_coercions(node);
+
+	if (!IsA(constant, Const) || constant->constisnull)
+		return false;
+	switch (constant->consttype)
+	{
+		case INT4OID:
+			return DatumGetInt32(constant->constvalue) > 0;
+		case INT8OID:
+			return DatumGetInt64(constant->constvalue) > 0;
+		case NUMERICOID:
+			return DatumGetBool(DirectFunctionCall2(numeric_gt, constant->constvalue,
+			                                        NumericGetDatum(int64_to_numeric(0))));
+		default:
+			return false;
+	}
+}
+
+/* LIKE fails on a pattern that ends in its escape character. */
+static bool
+is_complete_pattern(Node *node)
+{
+	const Const *constant = (Const *) node;
+
+	if (!IsA(node, Const) || constant->constisnull || constant->consttype != TEXTOID)
+		return false;
+
+	const char *pattern = TextDatumGetCString(constant->constvalue);
+
+	return pattern[0] == '\0' || pattern[strlen(pattern) - 1] != '\\';
+}
+
+static bool
+function_is_total(Oid function, Oid collation, List *args)
+{
+	if (args != NIL && !OidIsValid(collation) && type_is_collatable(exprType(linitial(args))))
+		return false;
+	switch (function)
+	{
+		case F_NUMERIC_ADD:
+		case F_NUMERIC_SUB:
+		case F_NUMERIC_MUL:
+		case F_NUMERIC_UMINUS:
+		case F_ABS_NUMERIC:
+		case F_ROUND_NUMERIC:
+		case F_ROUND_NUMERIC_INT4:
+		case F_NUMERIC_INT2:
+		case F_NUMERIC_INT4:
+		case F_NUMERIC_INT8:
+		case F_TEXT_BPCHAR:
+		case F_TEXTCAT:
+		case F_LOWER_TEXT:
+		case F_UPPER_TEXT:
+		case F_LENGTH_TEXT:
+		case F_LENGTH_BPCHAR:
+			return true;
+		case F_NUMERIC_DIV:
+		case F_NUMERIC_MOD:
+		case F_INT4DIV:
+		case F_INT4MOD:
+		case F_INT8DIV:
+		case F_INT8MOD:
+		case F_INT24DIV:
+		case F_INT84DIV:
+		case F_SUBSTR_TEXT_INT4_INT4:
+		case F_SUBSTRING_TEXT_INT4_INT4:
+			return is_positive_constant(llast(args));
+		case F_TEXTLIKE:
+		case F_TEXTNLIKE:
+		case F_TEXTICLIKE:
+		case F_TEXTICNLIKE:
+		case F_BPCHARLIKE:
+		case F_BPCHARNLIKE:
+			return is_complete_pattern(llast(args)) && get_collation_isdeterministic(collation);
+		default:
+			return get_func_leakproof(function) && func_volatile(function) != PROVOLATILE_VOLATILE;
+	}
+}
+
+/* An index must be able to compare any two values of its type. */
+static bool
+operator_is_total(Oid opno, Oid collation, List *args)
+{
+	Oid type = exprType(linitial(args));
+
+	if (function_is_total(get_opcode(opno), collation, args))
+		return true;
+	if (is_container(type) || (type_is_collatable(type) && !OidIsValid(collation)))
+		return false;
+
+	Oid family = lookup_type_cache(getBaseType(type), TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+
+	return op_volatile(opno) != PROVOLATILE_VOLATILE &&
+	       (op_in_opfamily(opno, family) || op_in_opfamily(get_negator(opno), family));
+}
+
+static bool
+is_not_a_plain_builtin(Oid function, void *unused)
+{
+	return !is_builtin(function) || func_volatile(function) == PROVOLATILE_VOLATILE;
+}
+
+/* The planner itself evaluates what is not variable, to fold it or to estimate with it. */
+static bool
+is_variable(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_ArrayExpr:
+		case T_CoerceViaIO:
+		case T_Const:
+		case T_FuncExpr:
+		case T_List:
+		case T_OpExpr:
+		case T_RelabelType:
+		case T_SQLValueFunction:
+			return check_functions_in_node(node, is_not_a_plain_builtin, NULL) ||
+			       expression_tree_walker(node, is_variable, NULL);
+		case T_ArrayCoerceExpr:
+			return is_variable((Node *) ((ArrayCoerceExpr *) node)->arg, NULL);
+		default:
+			return true;
+	}
+}
+
+static const QueryLevel *
+ancestor(const QueryLevel *level, Index levels_up)
+{
+	while (levels_up-- > 0)
+		level = level->parent;
+	return level;
+}
+
+static bool
+is_first_visit(Inspection *inspection, void *node)
+{
+	if (list_member_ptr(*inspection->cleared, node))
+		return false;
+	*inspection->cleared = lappend(*inspection->cleared, node);
+	return true;
+}
+
+/* A column may stand for an expression, which the planner then evaluates where the column is. */
+static bool
+column_may_harm(const Var *var, Inspection *inspection)
+{
+	const QueryLevel *owner = ancestor(inspection->level, var->varlevelsup);
+	RangeTblEntry *rte = rt_fetch(var->varno, owner->query->rtable);
+
+	if (var->varattno == InvalidAttrNumber)
+		return true;
+	if (rte->rtekind == RTE_RELATION)
+		return var->varattno > 0 && compat_is_virtual_column(rte->relid, var->varattno);
+	if (rte->rtekind == RTE_JOIN)
+		return may_harm(list_nth(rte->joinaliasvars, var->varattno - 1),
+		                &(Inspection){owner, inspection->cleared});
+	if (rte->rtekind != RTE_SUBQUERY || rte->subquery->hasAggs || rte->subquery->hasWindowFuncs)
+		return false;
+
+	TargetEntry *output = get_tle_by_resno(rte->subquery->targetList, var->varattno);
+	QueryLevel below = {.query = rte->subquery, .parent = (QueryLevel *) owner};
+
+	return is_first_visit(inspection, output) &&
+	       may_harm((Node *) output->expr, &(Inspection){&below, inspection->cleared});
+}
+
+static bool
+cte_may_harm(const RangeTblEntry *rte, Inspection *inspection)
+{
+	const QueryLevel *owner = ancestor(inspection->level, rte->ctelevelsup);
+	ListCell *cell;
+
+	foreach (cell, owner->query->cteList)
+	{
+		CommonTableExpr *cte = lfirst(cell);
+
+		if (strcmp(cte->ctename, rte->ctename) == 0)
+			return cte->cterecursive ||
+			       (is_first_visit(inspection, cte) &&
+			        may_harm(cte->ctequery, &(Inspection){owner, inspection->cleared}));
+	}
+	return true;
+}
+
+static bool
+relation_may_harm(int relid, Inspection *inspection)
+{
+	const RangeTblEntry *rte = rt_fetch(relid, inspection->level->query->rtable);
+
+	if (may_harm((Node *) rte->securityQuals, inspection))
+		return true;
+	switch (rte->rtekind)
+	{
+		case RTE_RELATION:
+			return rte->tablesample != NULL || rte->relkind == RELKIND_FOREIGN_TABLE;
+		case RTE_SUBQUERY:
+			return may_harm((Node *) rte->subquery, inspection);
+		case RTE_CTE:
+			return cte_may_harm(rte, inspection);
+		case RTE_VALUES:
+			return may_harm((Node *) rte->values_lists, inspection);
+		default:
+			return true;
+	}
+}
+
+/* LIMIT, DISTINCT ON and window functions may pick among ties differently each time. */
+static bool
+query_may_harm(Query *query, Inspection *outer)
+{
+	QueryLevel level = {.query = query, .parent = (QueryLevel *) outer->level};
+	Inspection inspection = {&level, outer->cleared};
+
+	if (query->commandType != CMD_SELECT || query->rowMarks != NIL || query->hasDistinctOn ||
+	    query->limitCount != NULL || query->limitOffset != NULL || query->hasWindowFuncs ||
+	    query->hasTargetSRFs)
+		return true;
+	return may_harm((Node *) query->jointree, &inspection) ||
+	       may_harm(query->setOperations, &inspection) ||
+	       may_harm((Node *) query->targetList, &inspection) ||
+	       may_harm(query->havingQual, &inspection) ||
+	       may_harm((Node *) compat_group_expressions(query), &inspection);
+}
+
+/* A scalar subquery fails if it returns two rows. */
+static bool
+sublink_is_total(const SubLink *sublink)
+{
+	const Query *query = castNode(Query, sublink->subselect);
+
+	if (sublink->subLinkType == EXPR_SUBLINK)
+		return query->hasAggs && query->groupClause == NIL && query->groupingSets == NIL;
+	return sublink->subLinkType == EXISTS_SUBLINK || sublink->subLinkType == ANY_SUBLINK ||
+	       sublink->subLinkType == ALL_SUBLINK;
+}
+
+static bool
+step_is_total(Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_OpExpr:
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+			return operator_is_total(((OpExpr *) node)->opno, ((OpExpr *) node)->inputcollid,
+			                         ((OpExpr *) node)->args);
+		case T_ScalarArrayOpExpr:
+			return operator_is_total(((ScalarArrayOpExpr *) node)->opno,
+			                         ((ScalarArrayOpExpr *) node)->inputcollid,
+			                         ((ScalarArrayOpExpr *) node)->args);
+		case T_FuncExpr:
+			return function_is_total(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->inputcollid,
+			                         ((FuncExpr *) node)->args);
+		case T_Aggref:
+			return aggregate_is_total((Aggref *) node);
+		case T_SubLink:
+			return sublink_is_total((SubLink *) node);
+		case T_ArrayExpr:
+			return !((ArrayExpr *) node)->multidims;
+		case T_BoolExpr:
+		case T_BooleanTest:
+		case T_CaseExpr:
+		case T_CaseTestExpr:
+		case T_CoalesceExpr:
+		case T_CollateExpr:
+		case T_Const:
+		case T_FromExpr:
+		case T_JoinExpr:
+		case T_List:
+		case T_NullTest:
+		case T_Param:
+		case T_RelabelType:
+		case T_SetOperationStmt:
+		case T_SortGroupClause:
+		case T_TargetEntry:
+			return true;
+		default:
+			return false;
+	}
+}
+
+static bool
+may_harm(Node *node, Inspection *inspection)
+{
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	if (!is_variable(node, NULL))
+		return false;
+	if (IsA(node, Var))
+		return column_may_harm((Var *) node, inspection);
+	if (IsA(node, RangeTblRef))
+		return relation_may_harm(((RangeTblRef *) node)->rtindex, inspection);
+	if (IsA(node, Query))
+		return query_may_harm((Query *) node, inspection);
+	return !step_is_total(node) || expression_tree_walker(node, may_harm, inspection);
+}
+
+bool
+is_harmless(const QueryLevel *level, Node *node)
+{
+	List *cleared = NIL;
+
+	return !may_harm(node, &(Inspection){level, &cleared});
+}

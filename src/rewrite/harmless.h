@@ -1,0 +1,22 @@
+/*
+ * Decides what a rewrite may evaluate on rows that the statement as written might never touch.
+ *
+ * Harmless means: raises no error whatever the rows hold, has no side effect, and gives the same
+ * answer each time within a statement. Running out of memory, or past numeric's 131,072 digits,
+ * does not count.
+ */
+#ifndef CBO_REWRITE_HARMLESS_H
+#define CBO_REWRITE_HARMLESS_H
+
+#include "rewrite/rewrite.h"
+
+/* For an expression of the level, one of its FROM items, a list of either, or a Query below it. */
+extern bool is_harmless(const QueryLevel *level, Node *node);
+
+/* For an aggregate that is harmless. All but count give NULL for no rows. */
+extern bool aggregate_is_count(const Aggref *aggregate);
+
+/* Is it a built-in aggregate that a repeated row does not change? */
+extern bool aggregate_ignores_duplicates(const Aggref *aggregate);
+
+#endif

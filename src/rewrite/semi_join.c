@@ -1,0 +1,297 @@
+/*
+ * Turns joins that only filter into semi-joins, where duplicates cannot matter.
+ *
+ * If nothing but WHERE reads the relations F, then "FROM R, F WHERE c" and "FROM R WHERE EXISTS
+ * (SELECT FROM F WHERE c)" have the same rows of R, and differ only in how often each occurs.
+ * PostgreSQL pulls the EXISTS up again, with every condition at the level that it had.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+
+#include "compat.h"
+#include "rewrite/from_clause.h"
+#include "rewrite/harmless.h"
+#include "rewrite/sublinks.h"
+#include "settings.h"
+
+/* Also turns the joins within each new semi-join into semi-joins. */
+#define NESTED_VARIANT 1
+
+static bool input_is_a_set(const QueryLevel *level);
+
+static bool
+output_is_a_set(const QueryLevel *level)
+{
+	if (level->holder == NULL || level->query->limitCount != NULL ||
+	    level->query->limitOffset != NULL)
+		return false;
+	if (IsA(level->holder, SubLink))
+	{
+		SubLinkType type = ((SubLink *) level->holder)->subLinkType;
+
+		return type == EXISTS_SUBLINK || type == ANY_SUBLINK || type == ALL_SUBLINK;
+	}
+	return IsA(level->holder, RangeTblEntry) && input_is_a_set(level);
+}
+
+/* Is "branch" a leaf under the node, whose duplicates a set operation removes? */
+static bool
+branch_is_a_set(const QueryLevel *branch, Node *node, bool is_a_set)
+{
+	check_stack_depth();
+	if (IsA(node, RangeTblRef))
+		return is_a_set && (Node *) rt_fetch(((RangeTblRef *) node)->rtindex,
+		                                     branch->parent->query->rtable) == branch->holder;
+
+	const SetOperationStmt *operation = castNode(SetOperationStmt, node);
+
+	is_a_set = !operation->all || (is_a_set && operation->op == SETOP_UNION);
+	return branch_is_a_set(branch, operation->larg, is_a_set) ||
+	       branch_is_a_set(branch, operation->rarg, is_a_set);
+}
+
+/* The aggregates of a level may be written inside its sublinks. */
+static bool
+counts_duplicates(Node *node, int *depth)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, counts_duplicates, &(int){*depth + 1}, 0);
+	if (IsA(node, Aggref) && (int) ((Aggref *) node)->agglevelsup == *depth)
+		return ((Aggref *) node)->aggdistinct == NIL &&
+		       !aggregate_ignores_duplicates((Aggref *) node);
+	return expression_tree_walker(node, counts_duplicates, depth);
+}
+
+static bool
+ignores_duplicates(const QueryLevel *level)
+{
+	const Query *query = level->query;
+
+	check_stack_depth();
+	if (query->commandType != CMD_SELECT)
+		return false;
+	if (query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL ||
+	    query->havingQual != NULL)
+		return !counts_duplicates((Node *) query->targetList, &(int){0}) &&
+		       !counts_duplicates(query->havingQual, &(int){0});
+	return !query->hasWindowFuncs && (query->distinctClause != NIL || output_is_a_set(level));
+}
+
+/* For a subquery in FROM or in a set operation. */
+static bool
+input_is_a_set(const QueryLevel *level)
+{
+	Node *operations = level->parent->query->setOperations;
+
+	if (operations != NULL)
+		return branch_is_a_set(level, operations, output_is_a_set(level->parent));
+	return ignores_duplicates(level->parent);
+}
+
+static bool
+might_apply(const QueryLevel *level)
+{
+	const List *items = level->query->jointree != NULL ? level->query->jointree->fromlist : NIL;
+
+	return (list_length(items) > 1 || (items != NIL && IsA(linitial(items), JoinExpr))) &&
+	       ignores_duplicates(level) && level_only_reads(level);
+}
+
+/* A duplicate would call a volatile function once more, here or at a level that reads this one. */
+static bool
+statement_is_volatile(const QueryLevel *level)
+{
+	while (level->parent != NULL)
+		level = level->parent;
+	return contain_volatile_functions((Node *) level->query);
+}
+
+static bool
+output_is_unused(const QueryLevel *level)
+{
+	const Query *query = level->query;
+
+	return level->holder != NULL && IsA(level->holder, SubLink) &&
+	       ((SubLink *) level->holder)->subLinkType == EXISTS_SUBLINK && !query->hasAggs &&
+	       !query->hasTargetSRFs && !query->hasWindowFuncs && query->groupClause == NIL &&
+	       query->distinctClause == NIL && query->sortClause == NIL;
+}
+
+static bool
+has_outer_reference(const QueryLevel *level, Node *node)
+{
+	int levels_up = 1;
+
+	for (; level->parent != NULL; level = level->parent)
+	{
+		if (contain_vars_of_level(node, levels_up++))
+			return true;
+	}
+	return false;
+}
+
+/* The relations that must stay in FROM. */
+static Bitmapset *
+needed_relations(const QueryLevel *level, const FromClause *from)
+{
+	const Query *query = level->query;
+	List *readers = list_make3(output_is_unused(level) ? NIL : query->targetList, query->havingQual,
+	                           compat_group_expressions(query));
+	Bitmapset *needed = pull_varnos(NULL, (Node *) readers);
+	ListCell *cell;
+
+	/* PostgreSQL pulls up no sublink that refers to a level beyond its parent. */
+	foreach (cell, from->conjuncts)
+	{
+		if (has_outer_reference(level, lfirst(cell)))
+			needed = bms_join(needed, pull_varnos(NULL, lfirst(cell)));
+	}
+	foreach (cell, query->rtable)
+	{
+		const RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->lateral)
+		{
+			List *own = list_make3(rte->functions, rte->tablefunc, rte->values_lists);
+
+			needed = bms_join(needed, pull_varnos(NULL, (Node *) own));
+			needed = bms_join(needed, pull_varnos(NULL, (Node *) rte->tablesample));
+			needed = bms_join(needed, pull_varnos_of_level(NULL, (Node *) rte->subquery, 1));
+		}
+		if (rte->lateral || rte->self_reference)
+			needed = bms_add_member(needed, foreach_current_index(cell) + 1);
+	}
+	return needed;
+}
+
+/* The relations of an item that is not needed, and of all such items that conditions link to it. */
+static Bitmapset *
+linked_filters(Node *first, List *filters, List *conjunct_relids)
+{
+	Bitmapset *group = from_clause_relids(first);
+	bool has_grown = true;
+
+	while (has_grown)
+	{
+		Bitmapset *neighbors = NULL;
+		ListCell *cell;
+
+		CHECK_FOR_INTERRUPTS();
+		has_grown = false;
+		foreach (cell, conjunct_relids)
+		{
+			if (bms_overlap(lfirst(cell), group))
+				neighbors = bms_add_members(neighbors, lfirst(cell));
+		}
+		foreach (cell, filters)
+		{
+			Bitmapset *relids = from_clause_relids(lfirst(cell));
+
+			if (bms_overlap(relids, neighbors) && !bms_overlap(relids, group))
+			{
+				group = bms_join(group, relids);
+				has_grown = true;
+			}
+		}
+	}
+	return group;
+}
+
+static List *
+relids_of_each(List *conjuncts)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach (cell, conjuncts)
+		relids = lappend(relids, pull_varnos(NULL, lfirst(cell)));
+	return relids;
+}
+
+static void introduce_semi_joins(QueryLevel *level, bool is_nested);
+
+static void
+move_into_exists(QueryLevel *level, FromClause *from, const Bitmapset *group)
+{
+	FromClause moved = {NIL, NIL, NULL};
+	ListCell *cell;
+
+	foreach (cell, from->items)
+	{
+		if (bms_overlap(from_clause_relids(lfirst(cell)), group))
+			moved.items = lappend(moved.items, lfirst(cell));
+	}
+	foreach (cell, from->conjuncts)
+	{
+		if (bms_overlap(pull_varnos(NULL, lfirst(cell)), group))
+			moved.conjuncts = lappend(moved.conjuncts, lfirst(cell));
+	}
+
+	Query *body = from_clause_subquery(level->query, moved.items, moved.conjuncts, NIL);
+	Node *exists = sublink_make_exists(body);
+
+	if (level->variant == NESTED_VARIANT)
+		introduce_semi_joins(&(QueryLevel){body, level, exists, level->variant, level->pass}, true);
+	from->items = list_difference_ptr(from->items, moved.items);
+	from->conjuncts = lappend(list_difference_ptr(from->conjuncts, moved.conjuncts), exists);
+	from_clause_install(level->query, from);
+	from_clause_vacate(level->query, bms_union(group, from->dissolved_joins));
+	level->query->hasSubLinks = true;
+	if (output_is_unused(level))
+		level->query->targetList = NIL;
+}
+
+static void
+introduce_semi_joins(QueryLevel *level, bool is_nested)
+{
+	FromClause from = from_clause_of(level->query);
+	Bitmapset *needed = needed_relations(level, &from);
+	List *conjunct_relids = relids_of_each(from.conjuncts);
+	Bitmapset *seen = NULL;
+	List *filters = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+
+	/* A column of a join, as from USING, would hide which relations it reads. */
+	if (bms_overlap(bms_union(needed, pull_varnos(NULL, (Node *) from.conjuncts)),
+	                from.dissolved_joins))
+		return;
+	foreach (cell, from.items)
+	{
+		if (!bms_overlap(from_clause_relids(lfirst(cell)), needed))
+			filters = lappend(filters, lfirst(cell));
+	}
+	foreach (cell, filters)
+	{
+		if (bms_overlap(from_clause_relids(lfirst(cell)), seen))
+			continue;
+
+		Bitmapset *group = linked_filters(lfirst(cell), filters, conjunct_relids);
+
+		seen = bms_add_members(seen, group);
+		if (!bms_is_subset(from_clause_relids((Node *) from.items), group) &&
+		    (is_nested || rewrite_accept(level, from_clause_names(level->query, group))))
+			move_into_exists(level, &from, group);
+	}
+}
+
+static void
+apply(QueryLevel *level)
+{
+	if (!statement_is_volatile(level))
+		introduce_semi_joins(level, false);
+}
+
+const Rewrite semi_join_rewrite = {.name = "semi-join introduction",
+                                   .is_enabled = &cbo_semi_join_introduction,
+                                   .extra_variants = NESTED_VARIANT,
+                                   .might_apply = might_apply,
+                                   .apply = apply};

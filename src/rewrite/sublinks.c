@@ -1,0 +1,146 @@
+/* What the rewrites of sublinks have in common. */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "catalog/pg_proc.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "rewrite/from_clause.h"
+#include "rewrite/harmless.h"
+#include "rewrite/sublinks.h"
+
+bool
+level_only_reads(const QueryLevel *level)
+{
+	if (level->query->commandType != CMD_SELECT)
+		return false;
+	for (; level != NULL; level = level->parent)
+	{
+		const Query *query = level->query;
+
+		if (query->rowMarks != NIL ||
+		    (query->commandType != CMD_SELECT && query->commandType != CMD_INSERT))
+			return false;
+	}
+	return true;
+}
+
+bool
+conjunct_may_be_guard(const QueryLevel *level, Node *conjunct, List *conjuncts, bool runs_last)
+{
+	Bitmapset *relids = pull_varnos(NULL, conjunct);
+	ListCell *cell;
+
+	foreach (cell, conjuncts)
+	{
+		Node *other = lfirst(cell);
+		Bitmapset *other_relids = pull_varnos(NULL, other);
+
+		if (other == conjunct || !bms_is_subset(relids, other_relids) ||
+		    (runs_last && bms_equal(relids, other_relids) && !checkExprHasSubLink(other)))
+			continue;
+		if (!is_harmless(level, other))
+			return true;
+	}
+	return false;
+}
+
+/* A stable "=", as of timestamp and timestamptz, can equate one value with two unequal ones. */
+bool
+operator_is_grouping_equality(Oid opno, Oid type)
+{
+	Oid family = lookup_type_cache(getBaseType(type), TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+
+	return get_op_opfamily_strategy(opno, family) == BTEqualStrategyNumber && op_strict(opno) &&
+	       op_volatile(opno) == PROVOLATILE_IMMUTABLE;
+}
+
+static bool
+outputs_follow_where(const Query *query)
+{
+	return query->setOperations == NULL && !query->hasAggs && query->groupClause == NIL &&
+	       query->groupingSets == NIL && query->havingQual == NULL && !query->hasWindowFuncs &&
+	       !query->hasTargetSRFs && !query->hasDistinctOn && query->limitCount == NULL &&
+	       query->limitOffset == NULL && query->cteList == NIL;
+}
+
+Query *
+sublink_filterable_query(const SubLink *sublink)
+{
+	Query *query = copyObject(castNode(Query, sublink->subselect));
+	ListCell *cell;
+
+	if (outputs_follow_where(query))
+	{
+		query->distinctClause = NIL;
+		query->sortClause = NIL;
+		return query;
+	}
+
+	Query *wrapper = makeNode(Query);
+	RangeTblRef *item = makeNode(RangeTblRef);
+
+	IncrementVarSublevelsUp((Node *) query, 1, 1);
+	item->rtindex = from_clause_add_subquery(wrapper, query, "subquery");
+	wrapper->commandType = CMD_SELECT;
+	wrapper->canSetTag = true;
+	wrapper->jointree = makeFromExpr(list_make1(item), NULL);
+	foreach (cell, query->targetList)
+	{
+		TargetEntry *output = lfirst(cell);
+
+		if (!output->resjunk)
+			wrapper->targetList =
+			    lappend(wrapper->targetList,
+			            makeTargetEntry((Expr *) makeVarFromTargetEntry(item->rtindex, output),
+			                            output->resno, output->resname, false));
+	}
+	return wrapper;
+}
+
+/* The parameters of a nested sublink are its own. */
+static Node *
+substitute_outputs(Node *node, List *outputs)
+{
+	if (node == NULL || IsA(node, SubLink))
+		return node;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_SUBLINK)
+		return (Node *) copyObject(
+		    get_tle_by_resno(outputs, (AttrNumber) ((Param *) node)->paramid)->expr);
+	return expression_tree_mutator(node, substitute_outputs, outputs);
+}
+
+List *
+sublink_comparisons(const SubLink *sublink, const Query *filterable)
+{
+	Node *test = copyObject(sublink->testexpr);
+
+	IncrementVarSublevelsUp(test, 1, 0);
+	return from_clause_split(substitute_outputs(test, filterable->targetList));
+}
+
+Node *
+sublink_make_exists(Query *query)
+{
+	SubLink *sublink = makeNode(SubLink);
+
+	query->targetList = NIL;
+	sublink->subLinkType = EXISTS_SUBLINK;
+	sublink->subselect = (Node *) query;
+	sublink->location = -1;
+	return (Node *) sublink;
+}
+
+char *
+sublink_names(const SubLink *sublink)
+{
+	const Query *query = castNode(Query, sublink->subselect);
+
+	return from_clause_names(query, from_clause_relids((Node *) query->jointree));
+}

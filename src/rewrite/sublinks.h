@@ -1,0 +1,34 @@
+/* What the rewrites of sublinks have in common. */
+#ifndef CBO_REWRITE_SUBLINKS_H
+#define CBO_REWRITE_SUBLINKS_H
+
+#include "rewrite/rewrite.h"
+
+/*
+ * Is it a SELECT that no enclosing level locks or changes rows for? After a concurrent update the
+ * server evaluates a sublink again for the new row, but keeps a join's old partner.
+ */
+extern bool level_only_reads(const QueryLevel *level);
+
+/*
+ * The conditions of one scan or join run cheapest first, and before those of any higher join. Might
+ * this one be what keeps another of "conjuncts" from raising an error?
+ */
+extern bool conjunct_may_be_guard(const QueryLevel *level, Node *conjunct, List *conjuncts,
+                                  bool runs_last);
+
+/* Is it "=" of the type's default btree operator family, as GROUP BY understands equality? */
+extern bool operator_is_grouping_equality(Oid opno, Oid type);
+
+/* A copy of an IN or EXISTS sublink's query, wrapped if need be, whose WHERE filters its rows. */
+extern Query *sublink_filterable_query(const SubLink *sublink);
+
+/* The comparisons of an IN sublink, as conditions of that query. */
+extern List *sublink_comparisons(const SubLink *sublink, const Query *filterable);
+
+extern Node *sublink_make_exists(Query *query);
+
+/* The names of the relations that the sublink reads, for EXPLAIN. */
+extern char *sublink_names(const SubLink *sublink);
+
+#endif
