@@ -8,6 +8,9 @@
 /* Of the relations that hold all columns of a composite key, this many are consulted. */
 #define MAX_KEY_HOLDERS 4
 
+/* The columns of a composite key are sought among this many keys, lest many take square time. */
+#define MAX_KEYS_COMPARED 8
+
 /* Containment says that every row finds a partner. Someone who writes NOT EXISTS knows better. */
 #define LEAST_UNMATCHED_SHARE 0.05
 
@@ -161,6 +164,7 @@ match_all_keys(const JoinProblem *problem, RelSet joined, const ProblemRel *rel,
 	{
 		RelSet holders = joined;
 		KeyMask together = 0;
+		int examined = 0;
 
 		keymask_foreach (slot, keys)
 		{
@@ -169,6 +173,8 @@ match_all_keys(const JoinProblem *problem, RelSet joined, const ProblemRel *rel,
 				holders = relset_intersect(holders, rel->keys[slot]->equals->rels);
 				together |= keymask_of(slot);
 			}
+			if (++examined == MAX_KEYS_COMPARED)
+				break;
 		}
 
 		KeyMatch match = match_keys(problem, rel, together, holders);

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 
@@ -23,8 +25,15 @@
 /* Beyond this many relations the steps of one set, each kept for reuse, would cost too much. */
 #define MAX_SAMPLED_RELS 64
 
+/* Up to this many relations there are few enough sets to sample each by its own steps. */
+#define FULLY_SAMPLED_RELS 10
+
+/* Beyond that, steps on samples may take this many times the budget; formulas do the rest. */
+#define SAMPLING_ALLOWANCE 2.0
+
 /* Nanoseconds for the formula of one step, and for one step on samples apart from its particles. */
-#define FORMULA_STEP_COST 50.0
+#define FORMULA_KEY_COST 25.0
+#define FORMULA_CONDITION_COST 3.0
 #define SAMPLE_STEP_COST 600.0
 
 /*
@@ -78,6 +87,14 @@ typedef struct MemoEntry
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
+/* How the samples have corrected the formula for joining one relation, on average. */
+typedef struct Correction
+{
+	double log_sum;
+	int count;
+	double factor;
+} Correction;
+
 struct JoinEstimator
 {
 	JoinProblem *problem;
@@ -85,6 +102,8 @@ struct JoinEstimator
 	OtherModel *other_model; /* NULL under the sketch estimator */
 	SampleJoiner *joiner;    /* NULL without samples */
 	int nparticles;
+	double allowance;        /* nanoseconds left for steps on samples */
+	Correction *corrections; /* by relation */
 	set_memo_hash *memo;
 };
 
@@ -184,6 +203,8 @@ join_estimator_create(JoinProblem *problem, double budget, double expected_sets)
 
 		estimator->nparticles = (int) Min(Max(affordable, FEWEST_PARTICLES), MAX_PARTICLES);
 		estimator->joiner = sample_joiner_create(problem, estimator->nparticles);
+		estimator->allowance = nrels <= FULLY_SAMPLED_RELS ? INFINITY : budget * SAMPLING_ALLOWANCE;
+		estimator->corrections = palloc0(sizeof(Correction) * nrels);
 		estimator->memo = set_memo_create(CurrentMemoryContext, 64, NULL);
 		for (int i = 0; i < nrels; i++)
 		{
@@ -203,11 +224,13 @@ join_estimator_create(JoinProblem *problem, double budget, double expected_sets)
 double
 join_estimator_set_cost(const JoinEstimator *estimator)
 {
-	double formulas = FORMULA_STEP_COST * estimator->problem->graph.nrels / 2;
+	const JoinProblem *problem = estimator->problem;
+	double whole_join = 0;
 
-	if (estimator->joiner == NULL)
-		return formulas;
-	return formulas + SAMPLE_STEP_COST + estimator->nparticles * PARTICLE_COST;
+	for (int i = 0; i < problem->graph.nrels; i++)
+		whole_join += FORMULA_KEY_COST * (1 + problem->rels[i].nkeys) +
+		              FORMULA_CONDITION_COST * problem->graph.nconditions;
+	return whole_join / 2;
 }
 
 static double
@@ -275,41 +298,78 @@ guesses_in_step(const JoinProblem *problem, RelSet joined, const JoinStep *step)
 	return Max(pg_popcount64(keys), 1);
 }
 
+static void
+spend_on_particles(JoinEstimator *estimator)
+{
+	estimator->allowance -= SAMPLE_STEP_COST + estimator->nparticles * PARTICLE_COST;
+}
+
 static Particles *particles_of(JoinEstimator *estimator, SetEstimate *estimate);
+
+/* Returns the share of the result that rests on the formula. */
+static double
+sample_step(JoinEstimator *estimator, SetEstimate *estimate, Forecast *forecast,
+            bool with_particles)
+{
+	const JoinStep *step = &estimate->step;
+	SetEstimate *before = estimate->before;
+	const RelSample *sample =
+	    step->rel >= 0 ? estimator->problem->rels[step->rel].scan->sample : NULL;
+	Particles *particles = particles_of(estimator, before);
+
+	if (sample == NULL || sample->nrows == 0 || step->kind == JOIN_KIND_FULL)
+	{
+		estimate->particles = particles;
+		return 1;
+	}
+	if (particles == NULL)
+	{
+		estimate->particles =
+		    step->kind == JOIN_KIND_INNER ? particles_of_sample(sample, step->rel) : NULL;
+		return 1;
+	}
+
+	double expected = forecast->fanout;
+	double prior_share = sample_join(estimator->joiner, particles, before->set, before->rows, step,
+	                                 forecast, with_particles ? &estimate->particles : NULL);
+	Correction *correction = &estimator->corrections[step->rel];
+
+	estimate->has_particles = with_particles;
+	spend_on_particles(estimator);
+	if (expected > 0 && forecast->fanout > 0)
+	{
+		correction->log_sum += log(forecast->fanout / expected);
+		correction->count++;
+		correction->factor = exp(correction->log_sum / correction->count);
+	}
+	return prior_share;
+}
 
 static void
 take_step(JoinEstimator *estimator, SetEstimate *estimate, bool with_particles)
 {
 	const JoinStep *step = &estimate->step;
 	SetEstimate *before = estimate->before;
-	const RelSample *sample =
-	    step->rel >= 0 ? estimator->problem->rels[step->rel].scan->sample : NULL;
 	double added = added_rows(estimator, step);
+	double prior_share = 1;
 
+	estimate->has_particles = true;
 	if (before == NULL)
 	{
 		estimate->rows = added;
-		estimate->particles = particles_of_sample(sample, step->rel);
-		estimate->has_particles = true;
+		estimate->particles =
+		    particles_of_sample(estimator->problem->rels[step->rel].scan->sample, step->rel);
 		return;
 	}
 
 	Forecast forecast = forecast_step(estimator->problem, before->set, step, added);
-	Particles *particles = particles_of(estimator, before);
 
-	double prior_share = 1;
-
-	estimate->has_particles = true;
-	if (sample == NULL || sample->nrows == 0 || step->kind == JOIN_KIND_FULL)
-		estimate->particles = particles;
-	else if (particles == NULL)
-		estimate->particles =
-		    step->kind == JOIN_KIND_INNER ? particles_of_sample(sample, step->rel) : NULL;
-	else
+	if (estimator->allowance > 0 || with_particles)
+		prior_share = sample_step(estimator, estimate, &forecast, with_particles);
+	else if (step->rel >= 0 && estimator->corrections[step->rel].count > 0)
 	{
-		prior_share = sample_join(estimator->joiner, particles, before->set, before->rows, step,
-		                          &forecast, with_particles ? &estimate->particles : NULL);
-		estimate->has_particles = with_particles;
+		forecast.fanout *= estimator->corrections[step->rel].factor;
+		forecast.match_rate = Min(forecast.match_rate, forecast.fanout);
 	}
 	estimate->rows = rows_after_step(step, &forecast, before->rows, added);
 	estimate->is_sampled = before->is_sampled || prior_share < 0.5;
@@ -320,7 +380,7 @@ take_step(JoinEstimator *estimator, SetEstimate *estimate, bool with_particles)
 static Particles *
 particles_of(JoinEstimator *estimator, SetEstimate *estimate)
 {
-	if (!estimate->has_particles)
+	if (!estimate->has_particles && estimator->allowance > 0)
 		take_step(estimator, estimate, true);
 	return estimate->particles;
 }
@@ -331,6 +391,60 @@ recall(JoinEstimator *estimator, RelSet set)
 	MemoEntry *entry = set_memo_lookup(estimator->memo, set);
 
 	return entry != NULL ? entry->estimate : NULL;
+}
+
+static SetEstimate *
+remember_step(JoinEstimator *estimator, SetEstimate *before, const JoinStep *step,
+              bool with_particles)
+{
+	SetEstimate *after = palloc0(sizeof(SetEstimate));
+	bool found;
+
+	after->set = before != NULL ? relset_union(before->set, step->added) : step->added;
+	after->before = before;
+	after->step = *step;
+	take_step(estimator, after, with_particles);
+	set_memo_insert(estimator->memo, after->set, &found)->estimate = after;
+	return after;
+}
+
+/* Takes one step from any known set that lacks just that step, the latest steps first. */
+static SetEstimate *
+take_shortcut(JoinEstimator *estimator, RelSet set, const JoinStep *steps, int nsteps)
+{
+	for (int i = nsteps - 1; i >= 0; i--)
+	{
+		SetEstimate *before = recall(estimator, relset_minus(set, steps[i].added));
+
+		if (before != NULL &&
+		    (steps[i].rel < 0 ||
+		     relset_overlaps(estimator->problem->graph.rels[steps[i].rel].neighbors, before->set)))
+			return remember_step(estimator, before, &steps[i], false);
+	}
+	return NULL;
+}
+
+/* The same result as remembering each step, without the memory, for when no step is sampled. */
+static SetEstimate *
+finish_by_formula(JoinEstimator *estimator, SetEstimate *known, const JoinStep *steps, int nsteps)
+{
+	SetEstimate before = *known;
+	bool found;
+
+	for (int i = 0; i < nsteps; i++)
+	{
+		SetEstimate after = {
+		    .set = relset_union(before.set, steps[i].added), .before = &before, .step = steps[i]};
+
+		take_step(estimator, &after, false);
+		before = after;
+	}
+
+	SetEstimate *result = memcpy(palloc(sizeof(SetEstimate)), &before, sizeof(SetEstimate));
+
+	result->before = NULL;
+	set_memo_insert(estimator->memo, result->set, &found)->estimate = result;
+	return result;
 }
 
 /* Goes on from the longest run of the set's first steps that is known already. */
@@ -345,28 +459,29 @@ estimate_set(JoinEstimator *estimator, RelSet set)
 
 	JoinStep *steps = palloc(sizeof(JoinStep) * estimator->problem->graph.nrels);
 	int nsteps = steps_for_set(estimator->order, set, steps);
+	RelSet known = set;
 	int next = nsteps;
 
 	while (next > 0 && estimate == NULL)
 	{
-		set = relset_minus(set, steps[--next].added);
-		estimate = recall(estimator, set);
+		known = relset_minus(known, steps[--next].added);
+		estimate = recall(estimator, known);
 	}
-	for (; next < nsteps; next++)
-	{
-		SetEstimate *after = palloc0(sizeof(SetEstimate));
-		bool found;
 
-		set = relset_union(set, steps[next].added);
-		after->set = set;
-		after->before = estimate;
-		after->step = steps[next];
-		take_step(estimator, after, next + 1 < nsteps);
-		set_memo_insert(estimator->memo, set, &found)->estimate = after;
-		estimate = after;
+	bool is_far = nsteps - next > 2 && estimator->problem->graph.nrels > FULLY_SAMPLED_RELS;
+	SetEstimate *result = is_far ? take_shortcut(estimator, set, steps, nsteps) : NULL;
+
+	for (; result == NULL; next++)
+	{
+		if (next == nsteps)
+			result = estimate;
+		else if (estimate != NULL && estimator->allowance <= 0)
+			result = finish_by_formula(estimator, estimate, steps + next, nsteps - next);
+		else
+			estimate = remember_step(estimator, estimate, &steps[next], next + 1 < nsteps);
 	}
 	pfree(steps);
-	return estimate;
+	return result;
 }
 
 double
@@ -413,8 +528,9 @@ estimate_fetches(JoinEstimator *estimator, RelSet outer, int rel, KeyMask keys)
 		if (known->rel == rel && known->keys == keys)
 			return known->rows;
 	}
-	if (particles_of(estimator, estimate) == NULL)
+	if (estimator->allowance <= 0 || particles_of(estimator, estimate) == NULL)
 		return expected;
+	spend_on_particles(estimator);
 
 	Fetches *fetches = palloc(sizeof(Fetches));
 

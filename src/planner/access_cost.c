@@ -206,7 +206,8 @@ scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 	IndexAccess access = table_index_access(root, path, index_path);
 	double fetched = Max(index_path->indexselectivity * scan->table_rows, scan->rows);
 
-	return Max(access.start_cost + fetched * access.row_cost, index_path->indextotalcost * NANOSECONDS_PER_COST_UNIT) +
+	return Max(access.start_cost + fetched * access.row_cost,
+	           index_path->indextotalcost * NANOSECONDS_PER_COST_UNIT) +
 	       Min(fetched, access.pages) * random_page_nanoseconds();
 }
 
@@ -290,7 +291,8 @@ describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPa
 	}
 	if (has_gap || index->relam != BTREE_AM_OID)
 		probe->start_cost += path->indextotalcost * NANOSECONDS_PER_COST_UNIT;
-	source->selectivity = clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL);
+	source->selectivity =
+	    clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL);
 	probe->is_unique =
 	    index->unique && equal_columns == index->nkeycolumns && index->rel == rel->info;
 }

@@ -14,6 +14,7 @@
 #include "planner/join_search.h"
 #include "planner/page_cost.h"
 #include "planner/planning.h"
+#include "planner/probe_sources.h"
 #include "planner/single_table.h"
 #include "rewrite/rewrite.h"
 #include "settings.h"
@@ -80,6 +81,8 @@ on_rel_pathlist(PlannerInfo *root, RelOptInfo *rel, Index relid, RangeTblEntry *
 	if (current_planning() != NULL && rel->reloptkind == RELOPT_BASEREL &&
 	    bms_membership(root->all_baserels) == BMS_SINGLETON)
 		plan_single_table(root, rel);
+	else if (current_planning() != NULL && rel->reloptkind == RELOPT_BASEREL)
+		limit_probe_sources(root, rel);
 	if (next_rel_pathlist != NULL)
 		next_rel_pathlist(root, rel, relid, rte);
 }

@@ -46,6 +46,11 @@
 
 /* Nanoseconds that each further relation of a wide join may hide. */
 #define RISK_PER_REL 2e6
+#define MOST_RISKY_RELS 15
+
+/* A filter on a table without statistics may let through rows that cost this many times its scan.
+ */
+#define UNKNOWN_TABLE_RISK 4.0
 
 /* The clock ends a search that has taken this many times its budget. */
 #define CLOCK_SLACK 4.0
@@ -166,8 +171,6 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 	int steps_per_set =
 	    (int) (join_estimator_set_cost(round->estimator) / SEARCH_STEP_NANOSECONDS) + 1;
 
-	if (sampling > 0)
-		wanted_steps += (int64) (expected_sets * steps_per_set);
 	round->request = (SearchRequest){.graph = &problem->graph,
 	                                 .model = &round->model,
 	                                 .left_deep = cbo_join_shape == JOIN_SHAPE_LEFT_DEEP,
@@ -204,7 +207,7 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 static double
 unseen_risk(const JoinProblem *problem)
 {
-	double risk = Max(problem->graph.nrels - TRIVIAL_RELS, 0) * RISK_PER_REL;
+	double risk = Min(Max(problem->graph.nrels - TRIVIAL_RELS, 0), MOST_RISKY_RELS) * RISK_PER_REL;
 
 	for (int i = 0; i < problem->graph.nrels; i++)
 	{
@@ -218,6 +221,9 @@ unseen_risk(const JoinProblem *problem)
 			if (keys != 0 && (keys & (keys - 1)) == 0)
 				worst = Max(worst, rel->keys[keymask_next(keys, -1)]->max_frequency);
 		}
+		if (rel->info->rtekind == RTE_RELATION && rel->info->baserestrictinfo != NIL &&
+		    strcmp(rel->scan->source, "postgres") == 0)
+			risk += Min(problem->graph.rels[i].scan_cost, RISK_PER_REL) * UNKNOWN_TABLE_RISK;
 		risk += worst * problem_rel_pass_rate(rel) * HOT_ROW_COST;
 	}
 	return risk;
@@ -251,7 +257,7 @@ search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
 		if (budget <= spent * WORTHWHILE_GROWTH)
 			break;
 
-		Round *next = run_round(problem, budget, steps_worth(problem, budget / 2), &ignored);
+		Round *next = run_round(problem, budget, steps_worth(problem, budget), &ignored);
 
 		if (next == NULL)
 			break;

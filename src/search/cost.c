@@ -30,11 +30,10 @@
 #define MEMOIZE_ROW 25.0
 #define DEDUPLICATE_ROW 70.0
 
-/*
- * A nested loop without an index is a little cheaper than a hash join when one side has a single
- * row, and ruinous when that estimate is wrong. Pricing it for this many more rows buys insurance.
- */
-#define LOOP_SURPRISE_ROWS 3.0
+#define READ_ROW 100.0 /* typical of any input */
+
+/* Rows that even the cheapest input may have beyond its estimate. */
+#define LOOP_SURPRISE_ROWS 2.0
 
 /* A probed join has its order chosen by trying every pair, so it must be small. */
 #define MAX_PROBED_JOIN_RELS 4
@@ -210,15 +209,25 @@ loop_penalty(const Candidate *join)
 	return join->model->avoid_loop ? AVOIDED_METHOD : 0;
 }
 
+/*
+ * A nested loop without an index is a little cheaper than a hash join when one side has a single
+ * row, and ruinous when that estimate is wrong. The more an input reads, the more it may yield.
+ */
+static double
+rows_with_surprise(const JoinTree *input)
+{
+	return input->rows + LOOP_SURPRISE_ROWS + sqrt(input->cost / READ_ROW);
+}
+
 static void
 try_loop(Candidate *join)
 {
 	const JoinTree *outer = join->outer;
 	const JoinTree *inner = join->inner;
-	double surprise = join->has_equality ? LOOP_SURPRISE_ROWS : 0;
-	double pairs = (outer->rows + surprise) * (inner->rows + surprise);
+	double pairs = join->has_equality ? rows_with_surprise(outer) * rows_with_surprise(inner)
+	                                  : outer->rows * inner->rows;
 	double scans = relset_overlaps(inner->lateral, outer->set) ? outer->rows
-	               : join->model->avoid_material               ? outer->rows + surprise
+	               : join->model->avoid_material               ? rows_with_surprise(outer)
 	                                                           : 1;
 
 	offer(join, METHOD_LOOP,
