@@ -9,6 +9,8 @@
 
 #include <math.h>
 
+#include "utils/memutils.h"
+
 #include "estimate/evidence.h"
 #include "estimate/sample_join.h"
 
@@ -50,6 +52,17 @@ typedef struct Probing
 	double equal_weight; /* of each, if they have no weights */
 } Probing;
 
+/* No step outlasts a call, so all joiners share one space: a statement may have hundreds. */
+typedef struct Scratch
+{
+	uint32 hashes[SAMPLE_MAX_ROWS];
+	uint16 groups[SAMPLE_MAX_ROWS];
+	float matches[SAMPLE_MAX_ROWS];
+	Brood broods[SAMPLE_MAX_ROWS * 3];
+} Scratch;
+
+static Scratch *scratch;
+
 SampleJoiner *
 sample_joiner_create(const JoinProblem *problem, int nparticles)
 {
@@ -61,10 +74,12 @@ sample_joiner_create(const JoinProblem *problem, int nparticles)
 
 	/* Rows with a null key are cheap to pass over, so a first step may look at more of them. */
 	joiner->capacity = Min(nparticles * FIRST_STEP_FACTOR * 8, SAMPLE_MAX_ROWS);
-	joiner->hashes = palloc(sizeof(uint32) * joiner->capacity);
-	joiner->groups = palloc(sizeof(uint16) * joiner->capacity);
-	joiner->matches = palloc(sizeof(float) * joiner->capacity);
-	joiner->broods = palloc(sizeof(Brood) * joiner->capacity * 3);
+	if (scratch == NULL)
+		scratch = MemoryContextAlloc(TopMemoryContext, sizeof(Scratch));
+	joiner->hashes = scratch->hashes;
+	joiner->groups = scratch->groups;
+	joiner->matches = scratch->matches;
+	joiner->broods = scratch->broods;
 	return joiner;
 }
 

@@ -256,6 +256,9 @@ search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
 
 		if (budget <= spent * WORTHWHILE_GROWTH)
 			break;
+		budget = planning_grant_sampling(budget);
+		if (budget <= spent)
+			break;
 
 		Round *next = run_round(problem, budget, steps_worth(problem, budget), &ignored);
 

@@ -20,6 +20,13 @@
 /* Large enough for any query, and small enough to add to. */
 #define LIFTED_COLLAPSE_LIMIT (INT_MAX / 2)
 
+/*
+ * Once a statement's parts have been granted this many times cbo.planning_budget for samples, each
+ * further one gets only a small budget.
+ */
+#define SAMPLING_BUDGETS_PER_STATEMENT 6
+#define LATE_SAMPLING_BUDGET 100e3
+
 static Planning *innermost;
 
 Planning *
@@ -80,6 +87,17 @@ planning_end(Planning *planning)
 	if (planning->is_active)
 		stats_release();
 	record_planner_leave();
+}
+
+double
+planning_grant_sampling(double wanted)
+{
+	Planning *planning = current_planning();
+
+	if (planning->sampling_granted > SAMPLING_BUDGETS_PER_STATEMENT * 1e6 * cbo_planning_budget)
+		return Min(wanted, LATE_SAMPLING_BUDGET);
+	planning->sampling_granted += wanted;
+	return wanted;
 }
 
 static void

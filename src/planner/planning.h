@@ -27,6 +27,7 @@ typedef struct Planning
 
 	int64 steps_spent;
 	double search_seconds;
+	double sampling_granted; /* nanoseconds */
 
 	List *tables; /* OIDs of those seen so far */
 	double table_pages;
@@ -40,6 +41,9 @@ extern Planning *current_planning(void);
 
 extern void planning_begin(Planning *planning, bool is_active);
 extern void planning_end(Planning *planning);
+
+/* The nanoseconds that the statement can still spare for samples, of those wanted. */
+extern double planning_grant_sampling(double wanted);
 
 /* Says, once, that a table is planned without statistics. */
 extern void warn_of_missing_statistics(PlannerInfo *root, RelOptInfo *rel);

@@ -55,7 +55,8 @@ plan_single_table(PlannerInfo *root, RelOptInfo *rel)
 	if (rel->baserestrictinfo == NIL && bms_num_members(wanted) == 1)
 		wanted = NULL;
 
-	ScanEstimate *scan = estimate_scan(root, rel, wanted, Min(budget, MOST_TABLE_BUDGET));
+	ScanEstimate *scan =
+	    estimate_scan(root, rel, wanted, planning_grant_sampling(Min(budget, MOST_TABLE_BUDGET)));
 
 	apply_scan_estimate(root, scan);
 	charge_for_late_matches(root, scan);
