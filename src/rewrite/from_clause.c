@@ -238,6 +238,31 @@ from_clause_add_subquery(Query *query, Query *subquery, const char *name)
 	return list_length(query->rtable);
 }
 
+Query *
+from_clause_wrap(Query *query, const char *name)
+{
+	Query *wrapper = makeNode(Query);
+	RangeTblRef *item = makeNode(RangeTblRef);
+	ListCell *cell;
+
+	IncrementVarSublevelsUp((Node *) query, 1, 1);
+	item->rtindex = from_clause_add_subquery(wrapper, query, name);
+	wrapper->commandType = CMD_SELECT;
+	wrapper->canSetTag = true;
+	wrapper->jointree = makeFromExpr(list_make1(item), NULL);
+	foreach (cell, query->targetList)
+	{
+		TargetEntry *output = lfirst(cell);
+
+		if (!output->resjunk)
+			wrapper->targetList =
+			    lappend(wrapper->targetList,
+			            makeTargetEntry((Expr *) makeVarFromTargetEntry(item->rtindex, output),
+			                            output->resno, output->resname, false));
+	}
+	return wrapper;
+}
+
 int
 from_clause_left_join(Query *query, int relid, List *conjuncts)
 {

@@ -36,6 +36,9 @@ extern void from_clause_vacate(Query *query, const Bitmapset *relids);
 /* Adds a subquery to the range table, and returns its index. */
 extern int from_clause_add_subquery(Query *query, Query *subquery, const char *name);
 
+/* "SELECT * FROM (query) name", to take the query's place. Changes the query. */
+extern Query *from_clause_wrap(Query *query, const char *name);
+
 /* Left-joins a relation to all of FROM, and returns the index of the join. */
 extern int from_clause_left_join(Query *query, int relid, List *conjuncts);
 

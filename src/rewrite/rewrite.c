@@ -56,6 +56,7 @@ typedef struct Form
 	Query *query; /* not yet planned */
 	List *changes;
 	List *relations; /* OIDs that the changes rely on */
+	List *items;     /* PlanInvalItems that they rely on */
 	PlannedStmt *plan;
 	RecordMark first_note;
 	RecordMark end_of_notes;
@@ -190,6 +191,12 @@ rewrite_depend_on_relation(QueryLevel *level, Oid relid)
 	level->pass->form->relations = list_append_unique_oid(level->pass->form->relations, relid);
 }
 
+void
+rewrite_depend_on_item(QueryLevel *level, PlanInvalItem *item)
+{
+	level->pass->form->items = lappend(level->pass->form->items, item);
+}
+
 static void
 plan_form(const Contest *contest, Form *form, Query *expendable)
 {
@@ -270,7 +277,8 @@ try_places(Contest *contest, const Form *base, const Rewrite *rewrite, int varia
 {
 	Form form = {.query = copyObject(base->query),
 	             .changes = list_copy(base->changes),
-	             .relations = list_copy(base->relations)};
+	             .relations = list_copy(base->relations),
+	             .items = list_copy(base->items)};
 
 	*places = apply_rewrite(rewrite, &form, variant, wanted_places);
 	if (list_length(form.changes) == list_length(base->changes))
@@ -384,6 +392,7 @@ rewrite_and_plan(planner_hook_type planner, Query *parse, const char *query_stri
 		plan_form(&contest, best, parse);
 
 	best->plan->relationOids = list_concat_unique_oid(best->plan->relationOids, best->relations);
+	best->plan->invalItems = list_concat(best->plan->invalItems, best->items);
 	foreach (cell, best->changes)
 		record_rewrite(((Change *) lfirst(cell))->name, ((Change *) lfirst(cell))->detail);
 	return best->plan;

@@ -48,6 +48,9 @@ extern bool rewrite_accept(QueryLevel *level, const char *detail);
 /* Makes the plan depend on a relation that the statement does not name. */
 extern void rewrite_depend_on_relation(QueryLevel *level, Oid relid);
 
+/* Makes the plan depend on an entry of a system cache. */
+extern void rewrite_depend_on_item(QueryLevel *level, PlanInvalItem *item);
+
 /* Plans the statement through "planner", as written or rewritten. */
 extern PlannedStmt *rewrite_and_plan(planner_hook_type planner, Query *parse,
                                      const char *query_string, int cursor_options,

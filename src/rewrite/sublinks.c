@@ -74,7 +74,6 @@ Query *
 sublink_filterable_query(const SubLink *sublink)
 {
 	Query *query = copyObject(castNode(Query, sublink->subselect));
-	ListCell *cell;
 
 	if (outputs_follow_where(query))
 	{
@@ -82,26 +81,7 @@ sublink_filterable_query(const SubLink *sublink)
 		query->sortClause = NIL;
 		return query;
 	}
-
-	Query *wrapper = makeNode(Query);
-	RangeTblRef *item = makeNode(RangeTblRef);
-
-	IncrementVarSublevelsUp((Node *) query, 1, 1);
-	item->rtindex = from_clause_add_subquery(wrapper, query, "subquery");
-	wrapper->commandType = CMD_SELECT;
-	wrapper->canSetTag = true;
-	wrapper->jointree = makeFromExpr(list_make1(item), NULL);
-	foreach (cell, query->targetList)
-	{
-		TargetEntry *output = lfirst(cell);
-
-		if (!output->resjunk)
-			wrapper->targetList =
-			    lappend(wrapper->targetList,
-			            makeTargetEntry((Expr *) makeVarFromTargetEntry(item->rtindex, output),
-			                            output->resno, output->resname, false));
-	}
-	return wrapper;
+	return from_clause_wrap(query, "subquery");
 }
 
 /* The parameters of a nested sublink are its own. */

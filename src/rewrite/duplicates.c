@@ -1,0 +1,91 @@
+/* Finds the query levels whose result does not depend on how often a joined row occurs. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+
+#include "rewrite/duplicates.h"
+#include "rewrite/harmless.h"
+
+static bool input_is_a_set(const QueryLevel *level);
+
+static bool
+output_is_a_set(const QueryLevel *level)
+{
+	if (level->holder == NULL || level->query->limitCount != NULL ||
+	    level->query->limitOffset != NULL)
+		return false;
+	if (IsA(level->holder, SubLink))
+	{
+		SubLinkType type = ((SubLink *) level->holder)->subLinkType;
+
+		return type == EXISTS_SUBLINK || type == ANY_SUBLINK || type == ALL_SUBLINK;
+	}
+	return IsA(level->holder, RangeTblEntry) && input_is_a_set(level);
+}
+
+/* Is "branch" a leaf under the node, whose duplicates a set operation removes? */
+static bool
+branch_is_a_set(const QueryLevel *branch, Node *node, bool is_a_set)
+{
+	check_stack_depth();
+	if (IsA(node, RangeTblRef))
+		return is_a_set && (Node *) rt_fetch(((RangeTblRef *) node)->rtindex,
+		                                     branch->parent->query->rtable) == branch->holder;
+
+	const SetOperationStmt *operation = castNode(SetOperationStmt, node);
+
+	is_a_set = !operation->all || (is_a_set && operation->op == SETOP_UNION);
+	return branch_is_a_set(branch, operation->larg, is_a_set) ||
+	       branch_is_a_set(branch, operation->rarg, is_a_set);
+}
+
+/* The aggregates of a level may be written inside its sublinks. */
+static bool
+counts_duplicates(Node *node, int *depth)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, counts_duplicates, &(int){*depth + 1}, 0);
+	if (IsA(node, Aggref) && (int) ((Aggref *) node)->agglevelsup == *depth)
+		return ((Aggref *) node)->aggdistinct == NIL &&
+		       !aggregate_ignores_duplicates((Aggref *) node);
+	return expression_tree_walker(node, counts_duplicates, depth);
+}
+
+bool
+level_ignores_duplicates(const QueryLevel *level)
+{
+	const Query *query = level->query;
+
+	check_stack_depth();
+	if (query->commandType != CMD_SELECT)
+		return false;
+	if (query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL ||
+	    query->havingQual != NULL)
+		return !counts_duplicates((Node *) query->targetList, &(int){0}) &&
+		       !counts_duplicates(query->havingQual, &(int){0});
+	return !query->hasWindowFuncs && (query->distinctClause != NIL || output_is_a_set(level));
+}
+
+/* For a subquery in FROM or in a set operation. */
+static bool
+input_is_a_set(const QueryLevel *level)
+{
+	Node *operations = level->parent->query->setOperations;
+
+	if (operations != NULL)
+		return branch_is_a_set(level, operations, output_is_a_set(level->parent));
+	return level_ignores_duplicates(level->parent);
+}
+
+bool
+statement_is_volatile(const QueryLevel *level)
+{
+	while (level->parent != NULL)
+		level = level->parent;
+	return contain_volatile_functions((Node *) level->query);
+}
