@@ -108,9 +108,8 @@ build_index(void *arg)
 }
 
 KeyLookup *
-key_lookup_create(const ProblemRel *rel, KeyMask keys)
+key_lookup_create(const ProblemRel *rel, const RelSample *sample, KeyMask keys)
 {
-	const RelSample *sample = rel->scan->sample;
 	const TableStats *stored = sample->stored;
 	KeyLookup *lookup = palloc(sizeof(KeyLookup));
 	IndexRequest request = {0};
@@ -123,6 +122,7 @@ key_lookup_create(const ProblemRel *rel, KeyMask keys)
 	}
 	if (stored != NULL && request.ncolumns == 1 && stored->sample_rows < stored->rows)
 		request.hot_keys = stats_distribution(stored, (AttrNumber) name);
+	lookup->sample = sample;
 	lookup->keys = keys;
 	lookup->index =
 	    stored != NULL ? stats_derived(stored, name, build_index, &request) : build_index(&request);

@@ -33,12 +33,13 @@ typedef struct KeyIndex
 /* The same, with the filters of one relation of the query applied. */
 typedef struct KeyLookup
 {
+	const RelSample *sample;
 	KeyMask keys;
 	const KeyIndex *index;
 	RowGroups passing;
 } KeyLookup;
 
-extern KeyLookup *key_lookup_create(const ProblemRel *rel, KeyMask keys);
+extern KeyLookup *key_lookup_create(const ProblemRel *rel, const RelSample *sample, KeyMask keys);
 
 static inline uint32
 key_hash_extend(uint32 hash, uint32 column_hash)

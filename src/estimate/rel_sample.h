@@ -8,12 +8,13 @@
 
 typedef struct RelSample
 {
-	const TableStats *stored;     /* NULL if it was read or assembled for this query */
-	List *stored_tables;          /* every TableStats whose sample went into it */
-	const SampleColumn **columns; /* by attribute number; NULL where not loaded */
-	int nrows;                    /* the prefix of the columns that was examined */
-	double rate;                  /* the chance of a row to be among them */
-	bool is_prefiltered;          /* rows that fail the filters may be missing */
+	const TableStats *stored;           /* NULL if it was read or assembled for this query */
+	List *stored_tables;                /* every TableStats whose sample went into it */
+	const SampleColumn **columns;       /* by attribute number; NULL where not loaded */
+	int nrows;                          /* the prefix of the columns that was examined */
+	double rate;                        /* the chance of a row to be among them */
+	bool is_prefiltered;                /* rows that fail the filters may be missing */
+	const struct RelSample *unfiltered; /* of a prefiltered sample: one of all rows, or NULL */
 	int npassing;
 	const uint16 *passing; /* ascending; NULL if all rows pass */
 } RelSample;

@@ -84,12 +84,17 @@ sample_joiner_create(const JoinProblem *problem, int nparticles)
 }
 
 static const SampleColumn *
-key_column(const JoinProblem *problem, const JoinKey *key)
+key_column_in(const RelSample *sample, const JoinKey *key)
 {
-	const RelSample *sample = problem->rels[key->rel].scan->sample;
 	const SampleColumn *column = key->attnum != 0 ? sample->columns[key->attnum] : NULL;
 
 	return column != NULL && column->hashes != NULL ? column : NULL;
+}
+
+static const SampleColumn *
+key_column(const JoinProblem *problem, const JoinKey *key)
+{
+	return key_column_in(problem->rels[key->rel].scan->sample, key);
 }
 
 /* A particle that went on with a random row holds the true key only in the earliest relation. */
@@ -111,15 +116,16 @@ find_supplier(const Probing *probing, const JoinKey *key)
 }
 
 static const KeyLookup *
-find_lookup(SampleJoiner *joiner, int rel, KeyMask keys)
+find_lookup(SampleJoiner *joiner, int rel, const RelSample *sample, KeyMask keys)
 {
 	ListCell *cell;
 
 	foreach (cell, joiner->lookups[rel])
-		if (((KeyLookup *) lfirst(cell))->keys == keys)
+		if (((KeyLookup *) lfirst(cell))->keys == keys &&
+		    ((KeyLookup *) lfirst(cell))->sample == sample)
 			return lfirst(cell);
 	joiner->lookups[rel] =
-	    lappend(joiner->lookups[rel], key_lookup_create(&joiner->problem->rels[rel], keys));
+	    lappend(joiner->lookups[rel], key_lookup_create(&joiner->problem->rels[rel], sample, keys));
 	return llast(joiner->lookups[rel]);
 }
 
@@ -172,11 +178,11 @@ find_groups(Probing *probing)
 
 /* Looks up those of the keys that the particles supply. Leaves "lookup" NULL if there are none. */
 static Probing
-start_probing(SampleJoiner *joiner, Particles *particles, int rel, KeyMask keys)
+start_probing(SampleJoiner *joiner, Particles *particles, int rel, const RelSample *sample,
+              KeyMask keys)
 {
 	const ProblemRel *target = &joiner->problem->rels[rel];
-	Probing probing = {
-	    .joiner = joiner, .particles = particles, .rel = rel, .sample = target->scan->sample};
+	Probing probing = {.joiner = joiner, .particles = particles, .rel = rel, .sample = sample};
 	KeyMask supplied = 0;
 	double not_null = 1;
 
@@ -185,8 +191,7 @@ start_probing(SampleJoiner *joiner, Particles *particles, int rel, KeyMask keys)
 	keymask_foreach (slot, keys)
 	{
 		const JoinKey *key = target->keys[slot];
-		const JoinKey *supplier =
-		    key_column(joiner->problem, key) ? find_supplier(&probing, key) : NULL;
+		const JoinKey *supplier = key_column_in(sample, key) ? find_supplier(&probing, key) : NULL;
 
 		if (supplier == NULL || probing.nkeys == KEY_INDEX_MAX_COLUMNS)
 			continue;
@@ -204,7 +209,7 @@ start_probing(SampleJoiner *joiner, Particles *particles, int rel, KeyMask keys)
 	}
 	if (supplied != 0)
 	{
-		probing.lookup = find_lookup(joiner, rel, supplied);
+		probing.lookup = find_lookup(joiner, rel, sample, supplied);
 		find_groups(&probing);
 	}
 	return probing;
@@ -470,7 +475,7 @@ sample_join(SampleJoiner *joiner, Particles *particles, RelSet joined, double ro
 	const ProblemRel *rel = &problem->rels[step->rel];
 	const RelSample *sample = rel->scan->sample;
 	KeyMask keys = keys_joining(rel, joined);
-	Probing probing = start_probing(joiner, particles, step->rel, keys);
+	Probing probing = start_probing(joiner, particles, step->rel, sample, keys);
 
 	if (probing.lookup == NULL || sample->npassing == 0)
 	{
@@ -520,10 +525,12 @@ sample_fetches(SampleJoiner *joiner, Particles *particles, double rows, int rel,
 {
 	const RelSample *sample = joiner->problem->rels[rel].scan->sample;
 
-	if (sample == NULL || sample->nrows == 0 || sample->is_prefiltered)
+	if (sample != NULL && sample->is_prefiltered)
+		sample = sample->unfiltered;
+	if (sample == NULL || sample->nrows == 0)
 		return expected;
 
-	Probing probing = start_probing(joiner, particles, rel, keys);
+	Probing probing = start_probing(joiner, particles, rel, sample, keys);
 
 	if (probing.lookup == NULL || probing.lookup->keys != keys)
 		return expected;
@@ -531,7 +538,7 @@ sample_fetches(SampleJoiner *joiner, Particles *particles, double rows, int rel,
 	/* The filter may have examined only a prefix of the sample. */
 	const RowGroups *members = &probing.lookup->index->members;
 	int all_rows =
-	    key_column(joiner->problem, joiner->problem->rels[rel].keys[keymask_next(keys, -1)])->nrows;
+	    key_column_in(sample, joiner->problem->rels[rel].keys[keymask_next(keys, -1)])->nrows;
 	double rate = Min(sample->rate * all_rows / sample->nrows, 1);
 
 	count_matches(&probing, members, rate);

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "access/table.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
@@ -236,6 +237,50 @@ add_new_blocks(const TableProbe *probe, const TableStats *stats, ScanEstimate *e
 }
 
 static bool
+rejects_all_but_sparse_rows(const TableProbe *probe, const TableStats *stats)
+{
+	ListCell *cell;
+
+	foreach (cell, probe->filter->predicates)
+	{
+		const Predicate *predicate = lfirst(cell);
+
+		if (list_length(predicate->vars) == 1 &&
+		    bms_is_member(linitial_node(Var, predicate->vars)->varattno, stats->sparse_columns) &&
+		    find_nonnullable_rels((Node *) predicate->source->clause) != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* The sample of the rows that have a value in a mostly-null column, if only they can pass. */
+static RelSample *
+sample_sparse_rows(const TableProbe *probe, const RelSample *unfiltered, double table_rows)
+{
+	const TableStats *stats = unfiltered->stored;
+
+	if (!rejects_all_but_sparse_rows(probe, stats))
+		return NULL;
+
+	RelSample *sample = palloc(sizeof(RelSample));
+
+	*sample = (RelSample){
+	    .stored_tables = unfiltered->stored_tables,
+	    .columns = palloc0(sizeof(SampleColumn *) * (probe->rel->max_attr + 1)),
+	    .nrows = stats->sparse_sample_rows,
+	    .rate = Min(stats->sparse_sample_rows / stats->sparse_rows * stats->rows / table_rows, 1),
+	    .is_prefiltered = true,
+	    .unfiltered = unfiltered};
+	for (int attnum = -1; (attnum = bms_next_member(probe->attnums, attnum)) >= 0;)
+		if ((sample->columns[attnum] = stats_sparse_sample(stats, (AttrNumber) attnum)) == NULL)
+			return NULL;
+	run_filter(probe, sample, probe->budget);
+
+	/* Without the filter that failed on a value, the rows of this sample are not the only ones. */
+	return rejects_all_but_sparse_rows(probe, stats) ? sample : NULL;
+}
+
+static bool
 use_stored_sample(const TableProbe *probe, const TableStats *stats, ScanEstimate *estimate)
 {
 	RelSample *sample = palloc0(sizeof(RelSample));
@@ -251,12 +296,19 @@ use_stored_sample(const TableProbe *probe, const TableStats *stats, ScanEstimate
 		return false;
 	sample->stored = stats;
 	sample->stored_tables = list_make1((TableStats *) stats);
-	sample->nrows = stats->sample_rows;
+	sample->nrows = sample->npassing = stats->sample_rows;
 	sample->rate = estimate->table_rows > 0 ? Min(stats->sample_rows / estimate->table_rows, 1) : 1;
-	run_filter(probe, sample, probe->budget);
+
+	RelSample *sparse = sample_sparse_rows(probe, sample, estimate->table_rows);
+
+	if (sparse != NULL)
+		sample = sparse;
+	else
+		run_filter(probe, sample, probe->budget);
 	estimate->rows = passing_rows(probe, sample, estimate->table_rows);
 	estimate->sample = sample;
-	estimate->is_final = sample->nrows == stats->sample_rows;
+	estimate->is_final =
+	    sample->nrows == (sparse != NULL ? stats->sparse_sample_rows : stats->sample_rows);
 	if (sample->passing != NULL)
 		estimate->source = "sample";
 	if (sample->passing != NULL && sample->npassing < FEW_HITS && stats->rows > 0 &&

@@ -60,6 +60,7 @@ typedef struct CachedColumn
 	ColumnStats *stats; /* NULL if the check failed */
 	Part distribution;
 	Part sample;
+	Part sparse_sample;
 } CachedColumn;
 
 typedef struct Derived
@@ -308,6 +309,8 @@ keep_column_summary(CachedTable *table, const Piece *piece)
 
 	column->stored = memcpy(MemoryContextAlloc(table->context, size), piece, size);
 	column->sample.bytes = table->summary.sample_sizes[index];
+	if (table->summary.sparse_sample_sizes != NULL)
+		column->sparse_sample.bytes = table->summary.sparse_sample_sizes[index];
 	table->columns[index] = column;
 }
 
@@ -445,7 +448,7 @@ stats_read_piece(const TableStats *table, AttrNumber attnum, PieceKind kind)
 	PieceLabel label = *stats_column_label(table, attnum);
 
 	label.kind = (int16) kind;
-	if (kind == PIECE_SAMPLE)
+	if (kind == PIECE_SAMPLE || kind == PIECE_SPARSE_SAMPLE)
 		label.gathered_at = table->gathered_at;
 	return stats_store_fetch(&label);
 }
@@ -460,10 +463,10 @@ load_part(CachedTable *table, AttrNumber attnum, PieceKind kind, Part *part)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(table->context);
 
-		if (kind == PIECE_SAMPLE)
-			part->data = stats_decode_sample(piece, layout);
-		else
+		if (kind == PIECE_DISTRIBUTION)
 			part->data = stats_decode_distribution(piece, layout);
+		else
+			part->data = stats_decode_sample(piece, layout);
 		MemoryContextSwitchTo(caller);
 		pfree(piece);
 		account_for_growth(table);
@@ -479,11 +482,13 @@ get_part(const TableStats *table, AttrNumber attnum, PieceKind kind)
 	if (column == NULL)
 		return NULL;
 
-	Part *part = kind == PIECE_SAMPLE ? &column->sample : &column->distribution;
+	Part *part = kind == PIECE_DISTRIBUTION ? &column->distribution
+	             : kind == PIECE_SAMPLE     ? &column->sample
+	                                        : &column->sparse_sample;
 
 	if (part->bytes == 0)
 		return NULL;
-	if (!hold_has_room(unpaid_bytes(part), kind == PIECE_SAMPLE ? SAMPLE_SHARE : 1))
+	if (!hold_has_room(unpaid_bytes(part), kind == PIECE_DISTRIBUTION ? 1 : SAMPLE_SHARE))
 	{
 		refusals++;
 		return NULL;
@@ -504,6 +509,12 @@ const SampleColumn *
 stats_sample(const TableStats *table, AttrNumber attnum)
 {
 	return get_part(table, attnum, PIECE_SAMPLE);
+}
+
+const SampleColumn *
+stats_sparse_sample(const TableStats *table, AttrNumber attnum)
+{
+	return get_part(table, attnum, PIECE_SPARSE_SAMPLE);
 }
 
 static List *

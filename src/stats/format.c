@@ -178,6 +178,13 @@ stats_encode_table(StringInfo out, const TableSummary *summary)
 	PUT(out, summary->filenode);
 	PUT(out, summary->natts);
 	put_bytes(out, summary->sample_sizes, summary->natts * sizeof(uint32));
+	PUT(out, summary->stats.sparse_sample_rows);
+	if (summary->stats.sparse_sample_rows == 0)
+		return;
+	PUT(out, summary->stats.sparse_rows);
+	put_bytes(out, summary->sparse_sample_sizes, summary->natts * sizeof(uint32));
+	for (int attnum = 1; attnum <= summary->natts; attnum++)
+		appendStringInfoCharMacro(out, bms_is_member(attnum, summary->stats.sparse_columns));
 }
 
 void
@@ -195,6 +202,14 @@ stats_decode_table(const Piece *piece, TableSummary *summary)
 	GET(&reader, summary->filenode);
 	GET(&reader, summary->natts);
 	summary->sample_sizes = take_copy(&reader, summary->natts * sizeof(uint32));
+	GET(&reader, summary->stats.sparse_sample_rows);
+	if (summary->stats.sparse_sample_rows == 0)
+		return;
+	GET(&reader, summary->stats.sparse_rows);
+	summary->sparse_sample_sizes = take_copy(&reader, summary->natts * sizeof(uint32));
+	for (int attnum = 1; attnum <= summary->natts; attnum++)
+		if (*take(&reader, 1) != 0)
+			summary->stats.sparse_columns = bms_add_member(summary->stats.sparse_columns, attnum);
 }
 
 void

@@ -19,6 +19,7 @@ typedef struct TableSummary
 	Oid filenode;
 	int natts;
 	uint32 *sample_sizes; /* [natts], in memory; 0 for a column that has no sample */
+	uint32 *sparse_sample_sizes;
 } TableSummary;
 
 extern void stats_encode_table(StringInfo out, const TableSummary *summary);

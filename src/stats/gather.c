@@ -22,12 +22,16 @@
 #include "stats/column_sketch.h"
 #include "stats/format.h"
 #include "stats/gather.h"
+#include "stats/sparse_rows.h"
 #include "stats/value_type.h"
 
 /* Shares of maintenance_work_mem. The sample gets what the sketches leave. */
 #define SKETCH_SHARE 0.45
 #define BATCH_SHARE 0.05
 #define SLACK_SHARE 0.1 /* for the allocator, and for finishing a column */
+
+/* The most of the sample's memory that the rows of mostly-null columns may take. */
+#define SPARSE_SHARE 0.2
 
 /* Not a power of two, or all columns' batches would compete for the same cache lines. */
 #define MAX_BATCH_ROWS 2040
@@ -51,6 +55,8 @@ typedef struct Pass
 	PassColumn *columns;
 	Bitmapset *sampled;
 	SampleBuilder *sample;
+	Size sample_memory;
+	SparseRows *sparse;
 	MemoryContext scratch;
 
 	int batch_rows;
@@ -155,7 +161,36 @@ prepare(Pass *pass, const Bitmapset *attnums)
 		sample_memory -= (double) column_sketch_memory(attribute, sizes);
 	}
 	pass->sample = sample_builder_create(desc, pass->sampled, cbo_sample_rows);
-	sample_builder_limit_memory(pass->sample, (Size) Max(sample_memory, 0));
+	pass->sample_memory = (Size) Max(sample_memory, 0);
+	sample_builder_limit_memory(pass->sample, pass->sample_memory);
+	pass->sparse = sparse_rows_create(desc, pass->sampled, cbo_sample_rows,
+	                                  (Size) ((double) pass->sample_memory * SPARSE_SHARE));
+}
+
+static void
+sample_row(Pass *pass, TupleTableSlot *slot)
+{
+	if (sparse_rows_add(pass->sparse, slot))
+	{
+		Size taken = Min(sample_builder_memory(pass->sparse->sample), pass->sample_memory);
+
+		sample_builder_limit_memory(pass->sample, pass->sample_memory - taken);
+	}
+	sample_builder_add(pass->sample, slot);
+}
+
+static void
+finish_samples(Pass *pass)
+{
+	TableStats *stats = &pass->summary.stats;
+
+	stats->sample_rows = sample_builder_rows(pass->sample);
+	stats->sparse_columns = sparse_rows_finish(pass->sparse, stats->sample_rows);
+	if (stats->sparse_columns == NULL)
+		return;
+	stats->sparse_rows = (double) pass->sparse->offered_rows;
+	stats->sparse_sample_rows = sample_builder_rows(pass->sparse->sample);
+	pass->summary.sparse_sample_sizes = palloc0(pass->summary.natts * sizeof(uint32));
 }
 
 static void
@@ -237,14 +272,14 @@ scan_table(Pass *pass)
 	{
 		CHECK_FOR_INTERRUPTS();
 		batch_row(pass, slot);
-		sample_builder_add(pass->sample, slot);
+		sample_row(pass, slot);
 	}
 	flush_batch(pass);
 	ExecDropSingleTupleTableSlot(slot);
 	table_endscan(scan);
 	PopActiveSnapshot();
 	pass->summary.stats.rows = (double) rows;
-	pass->summary.stats.sample_rows = sample_builder_rows(pass->sample);
+	finish_samples(pass);
 }
 
 /* Stores what is in the buffer, and empties it. */
@@ -283,6 +318,12 @@ write_column(Pass *pass, const PassColumn *column, StringInfo body)
 		pass->summary.sample_sizes[attnum - 1] = stats_encode_sample(body, sample, layout);
 		write_piece(pass, PIECE_SAMPLE, attnum, body);
 	}
+	if (pass->summary.stats.sparse_sample_rows > 0)
+	{
+		pass->summary.sparse_sample_sizes[attnum - 1] =
+		    stats_encode_sample(body, sample_builder_next_column(pass->sparse->sample), layout);
+		write_piece(pass, PIECE_SPARSE_SAMPLE, attnum, body);
+	}
 	if (column->sketch == NULL)
 		return;
 
@@ -313,7 +354,10 @@ delete_old_pieces(const Pass *pass, const Bitmapset *kept)
 		return;
 	}
 	for (int attnum = WHOLE_TABLE; attnum <= pass->summary.natts; attnum++)
+	{
 		stats_store_delete(relid, bms_is_member(attnum, kept) ? PIECE_SAMPLE : PIECE_ANY, attnum);
+		stats_store_delete(relid, PIECE_SPARSE_SAMPLE, attnum);
+	}
 }
 
 static void

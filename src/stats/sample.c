@@ -192,13 +192,13 @@ free_row(SampleBuilder *builder, void *row)
 }
 
 /* The most that the rows will need, which is when their widest column is encoded. */
-static double
-memory_needed(const SampleBuilder *builder)
+Size
+sample_builder_memory(const SampleBuilder *builder)
 {
 	double widest_share = builder->widest_column_bytes / Max(builder->packed_bytes, 1);
 
-	return (double) builder->row_bytes * (1 + COLUMN_COPIES * widest_share) +
-	       (double) builder->reservoir.size * ROW_OVERHEAD;
+	return (Size) ((double) builder->row_bytes * (1 + COLUMN_COPIES * widest_share)) +
+	       (Size) builder->reservoir.size * ROW_OVERHEAD;
 }
 
 void
@@ -217,7 +217,7 @@ sample_builder_add(SampleBuilder *builder, TupleTableSlot *slot)
 
 	builder->rows[position] = memcpy(row, builder->scratch, size);
 	builder->row_bytes += GetMemoryChunkSpace(row);
-	while (builder->reservoir.size > 1 && memory_needed(builder) > (double) builder->memory_limit)
+	while (builder->reservoir.size > 1 && sample_builder_memory(builder) > builder->memory_limit)
 		free_row(builder, sketch_reservoir_shrink(&builder->reservoir, builder->rows));
 }
 

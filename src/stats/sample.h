@@ -41,6 +41,7 @@ extern SampleColumn **sample_builder_finish(SampleBuilder *builder);
 /* Offered more rows than max_rows, or than fit this limit, a builder keeps a uniform sample. */
 extern void sample_builder_limit_memory(SampleBuilder *builder, Size bytes);
 extern int sample_builder_rows(const SampleBuilder *builder);
+extern Size sample_builder_memory(const SampleBuilder *builder);
 
 /* Instead of finishing at once: one column with each call, in order of attribute number. */
 extern SampleColumn *sample_builder_next_column(SampleBuilder *builder);

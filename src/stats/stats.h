@@ -22,6 +22,11 @@ typedef struct TableStats
 	double total_bytes;
 	int sample_rows; /* equal to rows when the sample is the whole table */
 	TimestampTz gathered_at;
+
+	/* The rows that have a value in one of these mostly-null columns have a sample of their own. */
+	Bitmapset *sparse_columns;
+	double sparse_rows;
+	int sparse_sample_rows;
 } TableStats;
 
 /* Small, and quick to load: even a cheap query reads it. */
@@ -77,6 +82,7 @@ extern const TableStats *stats_table(Oid relid);
 extern const ColumnStats *stats_column(const TableStats *table, AttrNumber attnum);
 extern const ColumnDistribution *stats_distribution(const TableStats *table, AttrNumber attnum);
 extern const SampleColumn *stats_sample(const TableStats *table, AttrNumber attnum);
+extern const SampleColumn *stats_sparse_sample(const TableStats *table, AttrNumber attnum);
 
 /* Has the owner kept this column's values out of statistics? Then nothing may sample it. */
 extern bool stats_column_excluded(Oid relid, AttrNumber attnum);

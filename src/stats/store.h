@@ -19,7 +19,8 @@ typedef enum PieceKind
 	PIECE_SUMMARY = 1, /* of a column, or of the table */
 	PIECE_DISTRIBUTION = 2,
 	PIECE_HLL = 3,
-	PIECE_SAMPLE = 4
+	PIECE_SAMPLE = 4,
+	PIECE_SPARSE_SAMPLE = 5
 } PieceKind;
 
 #define WHOLE_TABLE 0 /* the attribute number of a table's own summary */

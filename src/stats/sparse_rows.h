@@ -1,0 +1,32 @@
+/* A second sample, of the few rows that have a value in a mostly-null column. */
+#ifndef CBO_STATS_SPARSE_ROWS_H
+#define CBO_STATS_SPARSE_ROWS_H
+
+#include "stats/sample.h"
+
+typedef struct SparseColumn
+{
+	AttrNumber attnum;
+	int64 values;
+} SparseColumn;
+
+typedef struct SparseRows
+{
+	int ncolumns;
+	SparseColumn *columns; /* those that are mostly null so far */
+	int64 values;          /* in all of them */
+	int64 table_rows;
+	int64 offered_rows; /* among them are all that have a value in one of the columns */
+	SampleBuilder *sample;
+} SparseRows;
+
+extern SparseRows *sparse_rows_create(TupleDesc desc, const Bitmapset *attnums, int max_rows,
+                                      Size memory);
+
+/* The slot must be fully deformed. Returns whether the sample was offered the row. */
+extern bool sparse_rows_add(SparseRows *sparse, TupleTableSlot *slot);
+
+/* The mostly-null columns, or NULL if the table's own sample serves them about as well. */
+extern Bitmapset *sparse_rows_finish(const SparseRows *sparse, int table_sample_rows);
+
+#endif
