@@ -30,7 +30,7 @@ static const Rewrite *const rewrites[] = {
 /* However slow the statement, it is planned at most this many more times. */
 #define MOST_EXTRA_PLANNINGS 6
 
-/* Estimates err, so a rewritten form must cost less than this share of the best so far. */
+/* Estimates err, so a rewrite must bring the cost below this share of what it was. */
 #define CLEARLY_CHEAPER 0.7
 
 /* About the nanoseconds that planning takes for each entry of the range table. */
@@ -258,7 +258,7 @@ checks_are_among(const PlannedStmt *plan, const PlannedStmt *other)
  * folded. So the permission checks are compared, too.
  */
 static bool
-beats_best(const Contest *contest, const Form *form)
+beats_best(const Contest *contest, const Form *base, const Form *form)
 {
 	if (!checks_are_among(form->plan, contest->original) ||
 	    !checks_are_among(contest->original, form->plan))
@@ -267,7 +267,8 @@ beats_best(const Contest *contest, const Form *form)
 		return true;
 	return compat_disabled_nodes(form->plan->planTree) <=
 	           compat_disabled_nodes(contest->best.plan->planTree) &&
-	       cost_of(contest, form) < CLEARLY_CHEAPER * cost_of(contest, &contest->best);
+	       cost_of(contest, form) < CLEARLY_CHEAPER * cost_of(contest, base) &&
+	       cost_of(contest, form) < cost_of(contest, &contest->best);
 }
 
 /* Plans "base" rewritten at some places, and keeps the result if it is the best so far. */
@@ -289,7 +290,7 @@ try_places(Contest *contest, const Form *base, const Rewrite *rewrite, int varia
 	contest->extra_plannings++;
 	plan_form(contest, &form, copyObject(form.query));
 
-	bool wins = beats_best(contest, &form);
+	bool wins = beats_best(contest, base, &form);
 	const Form *loser = wins ? &contest->best : &form;
 
 	record_discard(loser->first_note, loser->end_of_notes);
