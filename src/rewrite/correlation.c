@@ -271,12 +271,7 @@ joined_column(const JoinedGroups *joined, int position)
 static Node *
 has_match(const JoinedGroups *joined)
 {
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = (Expr *) joined_column(joined, 0);
-	test->nulltesttype = IS_NOT_NULL;
-	test->location = -1;
-	return (Node *) test;
+	return make_null_test(joined_column(joined, 0), IS_NOT_NULL);
 }
 
 /*
@@ -340,4 +335,65 @@ correlation_join(const Correlation *correlation, Query *query, bool needs_guard)
 
 	IncrementVarSublevelsUp(result, -1, 1);
 	return result;
+}
+
+static Node *
+match_with_output(const Correlation *correlation, int position)
+{
+	OpExpr *equality = copyObject(list_nth_node(OpExpr, correlation->equalities, position));
+	Node *inner = lsecond(equality->args);
+	Param *output = makeNode(Param);
+
+	output->paramkind = PARAM_SUBLINK;
+	output->paramid = position + 1;
+	output->paramtype = exprType(inner);
+	output->paramtypmod = exprTypmod(inner);
+	output->paramcollid = exprCollation(inner);
+	output->location = -1;
+	equality->args = list_make2(copyObject(list_nth(correlation->outer_keys, position)), output);
+	return (Node *) equality;
+}
+
+/* Where NULL differs from false, testing the keys first spares IN its slow search among NULLs. */
+Node *
+correlation_as_in(const Correlation *correlation, bool null_is_false)
+{
+	Query *keys = correlation->groups;
+	FromClause from = from_clause_of(keys);
+	List *conditions = copyObject(correlation->outer_conditions);
+	List *matches = NIL;
+	SubLink *in = makeNode(SubLink);
+	ListCell *cell;
+
+	foreach (cell, keys->targetList)
+	{
+		TargetEntry *key = lfirst(cell);
+		int position = foreach_current_index(cell);
+
+		key->ressortgroupref = 0;
+		matches = lappend(matches, match_with_output(correlation, position));
+		if (null_is_false)
+			continue;
+		from.conjuncts = lappend(from.conjuncts, make_null_test((Node *) key->expr, IS_NOT_NULL));
+		conditions = lappend(
+		    conditions, make_null_test(list_nth(correlation->outer_keys, position), IS_NOT_NULL));
+	}
+	keys->groupClause = NIL;
+	from_clause_install(keys, &from);
+	in->subLinkType = ANY_SUBLINK;
+	in->testexpr = (Node *) make_ands_explicit(matches);
+	in->subselect = (Node *) keys;
+	in->location = -1;
+
+	Node *all = (Node *) make_ands_explicit(lappend(conditions, in));
+
+	if (null_is_false)
+		return all;
+
+	BooleanTest *is_true = makeNode(BooleanTest);
+
+	is_true->arg = (Expr *) all;
+	is_true->booltesttype = IS_TRUE;
+	is_true->location = -1;
+	return (Node *) is_true;
 }

@@ -27,4 +27,7 @@ extern void correlation_restrict(Correlation *correlation, const Query *query,
 /* Left-joins the groups to the level, and returns what stands for the sublink. */
 extern Node *correlation_join(const Correlation *correlation, Query *query, bool needs_guard);
 
+/* An IN that reads nothing of the outer row, and stands for an EXISTS. */
+extern Node *correlation_as_in(const Correlation *correlation, bool null_is_false);
+
 #endif

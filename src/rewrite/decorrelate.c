@@ -17,10 +17,17 @@
 #include "rewrite/sublinks.h"
 #include "settings.h"
 
-/* Which groups are computed. The last two are known as magic sets. */
+/* The last two are known as magic sets. */
 typedef enum Variant
 {
 	ALL_GROUPS,
+
+	/*
+	 * No join: EXISTS becomes an IN, to be hashed. PostgreSQL often does that itself, but then
+	 * still charges for a run of the subquery for each row, which any join would seem to beat.
+	 */
+	HASHED_KEYS,
+
 	GROUPS_OF_KEY_RELATIONS, /* those with a partner in the relations that the outer keys are of */
 	GROUPS_OF_WHOLE_JOIN
 } Variant;
@@ -129,6 +136,19 @@ find_key_source(const Site *site, const Correlation *correlation, FromClause *so
 	            (Node *) from_clause_subquery(level->query, source->items, NIL, NIL), 1));
 }
 
+static const char *
+describe(const QueryLevel *level, const SubLink *sublink, const FromClause *source)
+{
+	const char *names = sublink_names(sublink);
+
+	if (level->variant == ALL_GROUPS)
+		return names;
+	if (level->variant == HASHED_KEYS)
+		return psprintf("%s as a list of keys", names);
+	return psprintf("%s for the keys of %s", names,
+	                from_clause_names(level->query, from_clause_relids((Node *) source->items)));
+}
+
 /* NULL if the sublink stays. */
 static Node *
 replace_sublink(Site *site, const SubLink *sublink)
@@ -138,30 +158,30 @@ replace_sublink(Site *site, const SubLink *sublink)
 
 	if (!is_candidate(sublink) || (sublink->subLinkType == ANY_SUBLINK && !site->null_is_false))
 		return NULL;
+	if (level->variant == HASHED_KEYS && sublink->subLinkType != EXISTS_SUBLINK)
+		return NULL;
 	if (site->conjunct != NULL &&
 	    conjunct_may_be_guard(level, site->conjunct, site->from->conjuncts,
 	                          sublink->subLinkType == EXPR_SUBLINK))
 		return NULL;
 
 	Correlation *correlation = correlation_of(level, sublink);
-	bool is_restricted = level->variant != ALL_GROUPS;
+	bool is_restricted = level->variant >= GROUPS_OF_KEY_RELATIONS;
 
 	if (correlation == NULL || (is_restricted && !(site->tolerates_missing_groups &&
 	                                               find_key_source(site, correlation, &source))))
 		return NULL;
 
-	const char *names = sublink_names(sublink);
-
-	if (is_restricted)
-		names =
-		    psprintf("%s for the keys of %s", names != NULL ? names : "subquery",
-		             from_clause_names(level->query, from_clause_relids((Node *) source.items)));
-	if (!rewrite_accept(level, names))
+	if (!rewrite_accept(level, describe(level, sublink, &source)))
 		return NULL;
+	site->has_changed = true;
+	if (level->variant == HASHED_KEYS)
+		return correlation_as_in(correlation, site->null_is_false);
 	if (is_restricted)
 		correlation_restrict(correlation, level->query, &source);
-	site->has_changed = true;
-	return correlation_join(correlation, level->query, !site->is_harmless);
+
+	/* An inner join to restricted groups would have the restriction's selectivity counted twice. */
+	return correlation_join(correlation, level->query, !site->is_harmless || is_restricted);
 }
 
 static Node *

@@ -287,7 +287,7 @@ from_clause_left_join(Query *query, int relid, List *conjuncts)
 	return join->rtindex;
 }
 
-char *
+const char *
 from_clause_names(const Query *query, const Bitmapset *relids)
 {
 	StringInfoData names;
@@ -300,5 +300,5 @@ from_clause_names(const Query *query, const Bitmapset *relids)
 		if (rte->rtekind != RTE_JOIN)
 			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", rte->eref->aliasname);
 	}
-	return names.len > 0 ? names.data : NULL;
+	return names.len > 0 ? names.data : "subquery";
 }

@@ -43,6 +43,6 @@ extern Query *from_clause_wrap(Query *query, const char *name);
 extern int from_clause_left_join(Query *query, int relid, List *conjuncts);
 
 /* The names of the relations, for EXPLAIN. */
-extern char *from_clause_names(const Query *query, const Bitmapset *relids);
+extern const char *from_clause_names(const Query *query, const Bitmapset *relids);
 
 #endif

@@ -90,17 +90,6 @@ none_where(Query *filterable, List *conditions)
 	return (Node *) make_notclause((Expr *) sublink_make_exists(query));
 }
 
-static Node *
-null_test(Node *operand, NullTestType type)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = (Expr *) copyObject(operand);
-	test->nulltesttype = type;
-	test->location = -1;
-	return (Node *) test;
-}
-
 /* The conjuncts that replace NOT IN, or NIL. */
 static List *
 as_not_exists(const Query *query, const SubLink *sublink)
@@ -118,9 +107,10 @@ as_not_exists(const Query *query, const SubLink *sublink)
 		Node *y = lsecond(lfirst_node(OpExpr, comparison)->args);
 
 		if (!is_never_null(listed, y))
-			conjuncts = lappend(conjuncts, none_where(listed, list_make1(null_test(y, IS_NULL))));
+			conjuncts =
+			    lappend(conjuncts, none_where(listed, list_make1(make_null_test(y, IS_NULL))));
 		if (!is_never_null(query, x))
-			conjuncts = lappend(conjuncts, make_orclause(list_make2(null_test(x, IS_NOT_NULL),
+			conjuncts = lappend(conjuncts, make_orclause(list_make2(make_null_test(x, IS_NOT_NULL),
 			                                                        none_where(listed, NIL))));
 	}
 	return list_length(conjuncts) == 1 || list_length(tests) == 1 ? conjuncts : NIL;

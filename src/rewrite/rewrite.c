@@ -21,14 +21,14 @@
 
 /* In the order of application, but those that never lose all go first. */
 static const Rewrite *const rewrites[] = {
-    &not_in_rewrite,
     &decorrelation_rewrite,
+    &not_in_rewrite,
     &semi_join_rewrite,
     NULL,
 };
 
-/* However slow the statement, it is planned at most this many more times. */
-#define MOST_EXTRA_PLANNINGS 6
+/* However slow the statement, one rewrite has it planned at most this many times. */
+#define MOST_PLANNINGS_PER_REWRITE 6
 
 /* Estimates err, so a rewrite must bring the cost below this share of what it was. */
 #define CLEARLY_CHEAPER 0.7
@@ -80,6 +80,7 @@ typedef struct Contest
 	const PlannedStmt *original;
 	Form best;
 	int extra_plannings;
+	int planning_limit;
 } Contest;
 
 typedef struct LevelWalk
@@ -222,7 +223,7 @@ repays_planning(const Contest *contest)
 	double planning_time = list_length(contest->original->rtable) * PLANNING_TIME_PER_RELATION;
 	double search_time = (double) current_planning()->steps_spent * SEARCH_STEP_NANOSECONDS;
 
-	return contest->extra_plannings < MOST_EXTRA_PLANNINGS &&
+	return contest->extra_plannings < contest->planning_limit &&
 	       search_time <= cbo_planning_budget * 1e6 / 2 &&
 	       planning_time * (contest->extra_plannings + 1) < expected_time * EFFORT_SHARE;
 }
@@ -308,6 +309,7 @@ try_rewrite(Contest *contest, const Rewrite *rewrite)
 	int places = 0;
 	int found;
 
+	contest->planning_limit = contest->extra_plannings + MOST_PLANNINGS_PER_REWRITE;
 	for (int variant = 0; variant <= rewrite->extra_variants && repays_planning(contest); variant++)
 	{
 		bool wins = try_places(contest, &base, rewrite, variant, ALL_CHOICES, &found);

@@ -117,7 +117,18 @@ sublink_make_exists(Query *query)
 	return (Node *) sublink;
 }
 
-char *
+Node *
+make_null_test(Node *operand, NullTestType type)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = (Expr *) copyObject(operand);
+	test->nulltesttype = type;
+	test->location = -1;
+	return (Node *) test;
+}
+
+const char *
 sublink_names(const SubLink *sublink)
 {
 	const Query *query = castNode(Query, sublink->subselect);

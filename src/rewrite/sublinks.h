@@ -27,8 +27,9 @@ extern Query *sublink_filterable_query(const SubLink *sublink);
 extern List *sublink_comparisons(const SubLink *sublink, const Query *filterable);
 
 extern Node *sublink_make_exists(Query *query);
+extern Node *make_null_test(Node *operand, NullTestType type);
 
 /* The names of the relations that the sublink reads, for EXPLAIN. */
-extern char *sublink_names(const SubLink *sublink);
+extern const char *sublink_names(const SubLink *sublink);
 
 #endif

@@ -10,7 +10,7 @@ Settings = dict[str, str]
 # Each setting, how often it is changed, and the values that it then takes.
 _VARIED: list[tuple[str, float, list[str]]] = [
     ("cbo.force_rewrites", 0.6, ["on"]),  # These tables are too small to earn most rewrites.
-    ("cbo.force_variant", 0.6, ["1", "2"]),
+    ("cbo.force_variant", 0.7, ["1", "2", "3"]),
     ("cbo.estimator", 0.3, ["hive", "postgres"]),
     ("cbo.join_shape", 0.2, ["left_deep"]),
     ("cbo.exhaustive_limit", 0.3, ["0", "2", "4"]),
