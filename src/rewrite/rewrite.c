@@ -30,6 +30,13 @@ static const Rewrite *const rewrites[] = {
 /* However slow the statement, one rewrite has it planned at most this many times. */
 #define MOST_PLANNINGS_PER_REWRITE 6
 
+/*
+ * The shares of cbo.planning_budget that searches may have used before a rewrite's first trial, and
+ * before a further one. The gap keeps one rewrite's many trials from shutting out the next.
+ */
+#define BUDGET_FOR_FIRST_TRIALS 0.9
+#define BUDGET_FOR_FURTHER_TRIALS 0.5
+
 /* Estimates err, so a rewrite must bring the cost below this share of what it was. */
 #define CLEARLY_CHEAPER 0.7
 
@@ -80,7 +87,7 @@ typedef struct Contest
 	const PlannedStmt *original;
 	Form best;
 	int extra_plannings;
-	int planning_limit;
+	int plannings_of_rewrite; /* those for the rewrite that is being tried */
 } Contest;
 
 typedef struct LevelWalk
@@ -216,16 +223,20 @@ cost_of(const Contest *contest, const Form *form)
 	return top->startup_cost + fraction * (top->total_cost - top->startup_cost);
 }
 
+/* A rewrite's first trial is not charged for the trials of the rewrites before it. */
 static bool
 repays_planning(const Contest *contest)
 {
+	bool is_first = contest->plannings_of_rewrite == 0;
+	int plannings = is_first ? 1 : contest->extra_plannings + 1;
+	double budget_share = is_first ? BUDGET_FOR_FIRST_TRIALS : BUDGET_FOR_FURTHER_TRIALS;
 	double expected_time = cost_of(contest, &contest->best) * NANOSECONDS_PER_COST_UNIT;
 	double planning_time = list_length(contest->original->rtable) * PLANNING_TIME_PER_RELATION;
 	double search_time = (double) current_planning()->steps_spent * SEARCH_STEP_NANOSECONDS;
 
-	return contest->extra_plannings < contest->planning_limit &&
-	       search_time <= cbo_planning_budget * 1e6 / 2 &&
-	       planning_time * (contest->extra_plannings + 1) < expected_time * EFFORT_SHARE;
+	return contest->plannings_of_rewrite < MOST_PLANNINGS_PER_REWRITE &&
+	       search_time <= cbo_planning_budget * 1e6 * budget_share &&
+	       planning_time * plannings < expected_time * EFFORT_SHARE;
 }
 
 static bool
@@ -289,6 +300,7 @@ try_places(Contest *contest, const Form *base, const Rewrite *rewrite, int varia
 	/* Without an identifier, pg_stat_statements does not count a further planning. */
 	form.query->queryId = 0;
 	contest->extra_plannings++;
+	contest->plannings_of_rewrite++;
 	plan_form(contest, &form, copyObject(form.query));
 
 	bool wins = beats_best(contest, base, &form);
@@ -309,7 +321,7 @@ try_rewrite(Contest *contest, const Rewrite *rewrite)
 	int places = 0;
 	int found;
 
-	contest->planning_limit = contest->extra_plannings + MOST_PLANNINGS_PER_REWRITE;
+	contest->plannings_of_rewrite = 0;
 	for (int variant = 0; variant <= rewrite->extra_variants && repays_planning(contest); variant++)
 	{
 		bool wins = try_places(contest, &base, rewrite, variant, ALL_CHOICES, &found);
@@ -355,6 +367,34 @@ inherit_from_original(PlannedStmt *plan, const PlannedStmt *original)
 	plan->transientPlan |= original->transientPlan;
 }
 
+/* WHERE CURRENT OF finds a cursor's row only in a plan that neither joins nor reorders. */
+static bool
+might_serve_current_of(const Plan *plan)
+{
+	check_stack_depth();
+	switch (nodeTag(plan))
+	{
+		case T_Limit:
+		case T_Result:
+			return plan->lefttree != NULL && might_serve_current_of(plan->lefttree);
+		case T_SubqueryScan:
+			return might_serve_current_of(((const SubqueryScan *) plan)->subplan);
+		case T_Append:
+		case T_BitmapHeapScan:
+		case T_CustomScan:
+		case T_ForeignScan:
+		case T_IndexOnlyScan:
+		case T_IndexScan:
+		case T_SampleScan:
+		case T_SeqScan:
+		case T_TidRangeScan:
+		case T_TidScan:
+			return true;
+		default:
+			return false;
+	}
+}
+
 static void
 hold_contest(Contest *contest, Choices candidates)
 {
@@ -363,6 +403,9 @@ hold_contest(Contest *contest, Choices candidates)
 	contest->best.query = copyObject(parse);
 	plan_form(contest, &contest->best, parse);
 	contest->original = contest->best.plan;
+	if ((contest->cursor_options & CURSOR_OPT_FAST_PLAN) &&
+	    might_serve_current_of(contest->original->planTree))
+		return;
 	for (int i = 0; rewrites[i] != NULL; i++)
 	{
 		if (candidates & ((Choices) 1 << i))
