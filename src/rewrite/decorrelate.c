@@ -263,7 +263,7 @@ apply(QueryLevel *level)
 	FromClause from = from_clause_of(query);
 	List *conjuncts = NIL;
 
-	if (contain_volatile_functions((Node *) query))
+	if (contain_volatile_functions((Node *) query) || statement_locks_rows(level))
 		return;
 	from_clause_install(query, &from);
 

@@ -197,12 +197,26 @@ is_not_a_plain_builtin(Oid function, void *unused)
 	return !is_builtin(function) || func_volatile(function) == PROVOLATILE_VOLATILE;
 }
 
-/* The planner itself evaluates what is not variable, to fold it or to estimate with it. */
+static bool
+may_divide_by_zero(const OpExpr *operation)
+{
+	const char *name = get_opname(operation->opno);
+
+	return (strcmp(name, "/") == 0 || strcmp(name, "%") == 0) &&
+	       !is_positive_constant(llast(operation->args));
+}
+
+/*
+ * The planner itself evaluates what is not variable, to fold it or to estimate with it. It does not
+ * look into a subquery that a constant condition discards, which is how a zero divisor is guarded.
+ */
 static bool
 is_variable(Node *node, void *unused)
 {
 	if (node == NULL)
 		return false;
+	if (IsA(node, OpExpr) && may_divide_by_zero((OpExpr *) node))
+		return true;
 	switch (nodeTag(node))
 	{
 		case T_ArrayExpr:

@@ -124,7 +124,7 @@ apply(QueryLevel *level)
 	bool has_changed = false;
 	ListCell *cell;
 
-	if (contain_volatile_functions((Node *) level->query))
+	if (contain_volatile_functions((Node *) level->query) || statement_locks_rows(level))
 		return;
 	foreach (cell, from.conjuncts)
 	{

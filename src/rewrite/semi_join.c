@@ -205,7 +205,7 @@ introduce_semi_joins(QueryLevel *level, bool is_nested)
 static void
 apply(QueryLevel *level)
 {
-	if (!statement_is_volatile(level))
+	if (!statement_is_volatile(level) && !statement_locks_rows(level))
 		introduce_semi_joins(level, false);
 }
 

@@ -15,6 +15,25 @@
 #include "rewrite/harmless.h"
 #include "rewrite/sublinks.h"
 
+static bool
+has_row_locks(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return ((Query *) node)->rowMarks != NIL ||
+		       query_tree_walker((Query *) node, has_row_locks, NULL, 0);
+	return expression_tree_walker(node, has_row_locks, NULL);
+}
+
+bool
+statement_locks_rows(const QueryLevel *level)
+{
+	while (level->parent != NULL)
+		level = level->parent;
+	return has_row_locks((Node *) level->query, NULL);
+}
+
 bool
 level_only_reads(const QueryLevel *level)
 {

@@ -4,6 +4,9 @@
 
 #include "rewrite/rewrite.h"
 
+/* FOR UPDATE in a subquery locks the rows that are read of it, and a rewrite reads others. */
+extern bool statement_locks_rows(const QueryLevel *level);
+
 /*
  * Is it a SELECT that no enclosing level locks or changes rows for? After a concurrent update the
  * server evaluates a sublink again for the new row, but keeps a join's old partner.
