@@ -32,8 +32,12 @@ SHAPES: dict[str, tuple[float, Callable[[Dice, Schema], Iterator[Query]]]] = {
 }
 
 # A run of all the families must see each of these rewrites applied.
-_EXPECTED_REWRITES = ["decorrelation", "NOT IN to anti-join", "semi-join introduction"]
-_MIN_QUERIES_FOR_REWRITES = 4000
+_EXPECTED_REWRITES = [
+    "decorrelation",
+    "NOT IN to anti-join",
+    "semi-join introduction",
+]
+_MIN_EXPLAINED_FOR_REWRITES = 1000
 
 _QUERIES_PER_SCHEMA = 500
 _EXPLAINED_SHARE = 0.2  # Explaining a query takes as long as running it.
@@ -75,7 +79,7 @@ class _Run:
         self.explained = 0
         self.planned = 0
         self.stood_aside: Counter[str] = Counter()
-        self.rewrites: Counter[str] = Counter()
+        self.rewrites = Counter(dict.fromkeys(_EXPECTED_REWRITES, 0))
         self.failures: list[str] = []  # The script that reproduces each.
 
     def _has_icu(self) -> bool:
@@ -188,7 +192,7 @@ class _Run:
             with_rows = counts[Verdict.SAME_ROWS] / total
             tally.record("differential/enough_planned", planned >= _MIN_USEFUL_SHARE)
             tally.record("differential/enough_with_rows", with_rows >= _MIN_USEFUL_SHARE)
-        if total >= _MIN_QUERIES_FOR_REWRITES and self.shape is None:
+        if self.explained >= _MIN_EXPLAINED_FOR_REWRITES and self.shape is None:
             fired = all(self.rewrites[name] for name in _EXPECTED_REWRITES)
             tally.record("differential/every_rewrite_fired", fired)
         return tally

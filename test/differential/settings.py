@@ -11,6 +11,9 @@ Settings = dict[str, str]
 _VARIED: list[tuple[str, float, list[str]]] = [
     ("cbo.force_rewrites", 0.6, ["on"]),  # These tables are too small to earn most rewrites.
     ("cbo.force_variant", 0.7, ["1", "2", "3"]),
+    ("cbo.decorrelation", 0.1, ["off"]),  # A rewrite may take away the next one's chance.
+    ("cbo.not_in_anti_join", 0.1, ["off"]),
+    ("cbo.semi_join_introduction", 0.1, ["off"]),
     ("cbo.estimator", 0.3, ["hive", "postgres"]),
     ("cbo.join_shape", 0.2, ["left_deep"]),
     ("cbo.exhaustive_limit", 0.3, ["0", "2", "4"]),

@@ -55,6 +55,7 @@ class _Generator:
             self.tables = [*self.tables, *[replace(table, name="w")] * 8]
         shapes: list[tuple[float, Callable[[], str]]] = [
             (6, self._filtered),
+            (3, self._excluding),
             (3, self._projected),
             (2, self._grouped),
             (5, self._duplicate_free),
@@ -104,6 +105,11 @@ class _Generator:
     def _filtered(self) -> str:
         body = self._body(self.dice.choice([1, 1, 2, 3]))
         body.conditions += [self._test(body.columns) for _ in range(self.dice.choice([1, 1, 2]))]
+        return f"SELECT {self._outputs(body.columns)}{body}"
+
+    def _excluding(self) -> str:
+        body = self._body(self.dice.choice([1, 1, 2]))
+        body.conditions.append(self._membership(body.columns))
         return f"SELECT {self._outputs(body.columns)}{body}"
 
     def _projected(self) -> str:
