@@ -112,8 +112,10 @@ sample_conditions(JoinProblem *problem, SampleJoiner *joiner)
 		if (source->restriction == NULL || source->sees_null_rows)
 			continue;
 		test.predicate = predicate_create(problem->root, source->restriction);
+		if (test.predicate == NULL)
+			continue;
 
-		RelSet rels = test.predicate != NULL ? sampled_pair(problem, test.predicate) : RELSET_EMPTY;
+		RelSet rels = sampled_pair(problem, test.predicate);
 
 		if (!relset_is_empty(rels))
 			test.pairs = draw_pairs(problem, joiner, rels);

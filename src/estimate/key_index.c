@@ -82,6 +82,8 @@ build_index(void *arg)
 {
 	const IndexRequest *request = arg;
 	KeyIndex *index = palloc0(sizeof(KeyIndex));
+	Assert(request->ncolumns > 0);
+
 	int nrows = request->columns[0]->nrows;
 	double most_groups = 1;
 

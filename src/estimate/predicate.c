@@ -36,7 +36,7 @@ is_builtin(Oid oid)
 	return oid < FirstNormalObjectId;
 }
 
-/* Text and JSON conversions reach a user's casts and domain checks through their types. */
+/* Text and JSON conversions reach a user's casts and domain checks, which may be volatile. */
 static bool
 has_user_type(Node *node, void *unused)
 {
@@ -62,6 +62,10 @@ is_unsafe_function(Oid function, void *call)
 	/* Stable built-ins that run queries or assign a transaction id are not parallel safe. */
 	bool is_self_contained = proc->proparallel == PROPARALLEL_SAFE;
 
+	/* It takes a type by name, and runs that type's domain checks. */
+	if (strcmp(NameStr(proc->proname), "pg_input_is_valid") == 0)
+		is_self_contained = false;
+
 	ReleaseSysCache(tuple);
 	if (volatility == PROVOLATILE_VOLATILE)
 		return true;
@@ -69,7 +73,7 @@ is_unsafe_function(Oid function, void *call)
 		return !(is_compiled && volatility == PROVOLATILE_IMMUTABLE) && !cbo_sample_user_functions;
 	if (volatility == PROVOLATILE_IMMUTABLE)
 		return false;
-	return !is_self_contained || (has_user_type(call, NULL) && !cbo_sample_user_functions);
+	return !is_self_contained || has_user_type(call, NULL);
 }
 
 static bool

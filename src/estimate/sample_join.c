@@ -402,7 +402,7 @@ draw_result(const Probing *probing, const Outcome *outcome, bool adds_rows)
 
 		if (!adds_rows)
 			rowless += weight * (chance * outcome->matched_scale + outcome->independent_share);
-		else if (matches > 0 && outcome->matched_scale > 0)
+		else if (probing->lookup != NULL && matches > 0 && outcome->matched_scale > 0)
 		{
 			const RowGroups *members = &probing->lookup->passing;
 			int group = joiner->groups[p];

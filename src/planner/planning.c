@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
 #include "explain/record.h"
@@ -55,6 +56,43 @@ write_settings(const BorrowedSettings *settings)
 	enable_material = settings->enable_material;
 }
 
+static const struct config_generic *
+borrowed_setting(int number)
+{
+	static const char *const names[BORROWED_SETTING_COUNT] = {
+	    "from_collapse_limit", "join_collapse_limit", "random_page_cost", "enable_hashjoin",
+	    "enable_mergejoin",    "enable_nestloop",     "enable_material"};
+	static const struct config_generic *settings[BORROWED_SETTING_COUNT];
+
+	if (settings[number] == NULL)
+		settings[number] = cbo_find_setting(names[number]);
+	return settings[number];
+}
+
+/*
+ * If a function that planning ran has set one of these, the server saved pg_cbo's value as the one
+ * to go back to when the transaction ends. It must be the value that the setting has again now.
+ */
+static void
+correct_saved_values(const Planning *planning)
+{
+	for (int i = 0; i < BORROWED_SETTING_COUNT; i++)
+	{
+		const struct config_generic *setting = borrowed_setting(i);
+
+		for (GucStack *saved = setting->stack; saved != NULL && saved != planning->saved_values[i];
+		     saved = saved->prev)
+		{
+			if (setting->vartype == PGC_BOOL)
+				saved->prior.val.boolval = *((const struct config_bool *) setting)->variable;
+			else if (setting->vartype == PGC_INT)
+				saved->prior.val.intval = *((const struct config_int *) setting)->variable;
+			else
+				saved->prior.val.realval = *((const struct config_real *) setting)->variable;
+		}
+	}
+}
+
 void
 planning_begin(Planning *planning, bool is_active)
 {
@@ -70,6 +108,8 @@ planning_begin(Planning *planning, bool is_active)
 	if (!is_active)
 		return;
 	stats_hold();
+	for (int i = 0; i < BORROWED_SETTING_COUNT; i++)
+		planning->saved_values[i] = borrowed_setting(i)->stack;
 
 	/* A limit of 1 is how a user dictates the order. */
 	if (from_collapse_limit > 1)
@@ -85,7 +125,10 @@ planning_end(Planning *planning)
 	if (planning->is_active || current_planning() != NULL)
 		write_settings(&planning->outer_settings);
 	if (planning->is_active)
+	{
+		correct_saved_values(planning);
 		stats_release();
+	}
 	record_planner_leave();
 }
 

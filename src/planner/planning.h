@@ -17,6 +17,8 @@ typedef struct BorrowedSettings
 	bool enable_material;
 } BorrowedSettings;
 
+#define BORROWED_SETTING_COUNT 7
+
 typedef struct Planning
 {
 	struct Planning *outer;
@@ -24,6 +26,7 @@ typedef struct Planning
 	MemoryContext context;
 	BorrowedSettings user_settings;
 	BorrowedSettings outer_settings; /* as an enclosing call had changed them */
+	const struct guc_stack *saved_values[BORROWED_SETTING_COUNT]; /* the newest, at the start */
 
 	int64 steps_spent;
 	double search_seconds;
