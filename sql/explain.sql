@@ -1,4 +1,5 @@
 CREATE EXTENSION pg_cbo;
+SET cbo.aggregate_pushdown = off;
 SET max_parallel_workers_per_gather = 0;
 \pset format unaligned
 

@@ -236,6 +236,28 @@ compat_column_is_validly_not_null(TupleDesc columns, AttrNumber attnum)
 #endif
 }
 
+/* From 16 on, relids also name outer joins. 0 if the join has no such name. */
+static inline int
+compat_outer_join_relid(const SpecialJoinInfo *join)
+{
+#if PG_VERSION_NUM >= 160000
+	return (int) join->ojrelid;
+#else
+	return 0;
+#endif
+}
+
+/* GROUP BY, without the keys that the planner has found redundant. */
+static inline List *
+compat_group_clause(const PlannerInfo *root)
+{
+#if PG_VERSION_NUM >= 160000
+	return root->processed_groupClause;
+#else
+	return root->parse->groupClause;
+#endif
+}
+
 /* ---- Settings ---- */
 
 #include "utils/guc_tables.h"

@@ -33,6 +33,7 @@ int cbo_force_variant = 0;
 bool cbo_decorrelation = true;
 bool cbo_not_in_anti_join = true;
 bool cbo_semi_join_introduction = true;
+bool cbo_aggregate_pushdown = true;
 
 static const struct config_enum_entry estimator_names[] = {{"sketch", ESTIMATOR_SKETCH, false},
                                                            {"hive", ESTIMATOR_HIVE, false},
@@ -144,6 +145,8 @@ settings_define(void)
 	define_bool("cbo.not_in_anti_join", "Lets NOT IN become an anti-join.", &cbo_not_in_anti_join);
 	define_bool("cbo.semi_join_introduction", "Lets joins that only filter become semi-joins.",
 	            &cbo_semi_join_introduction);
+	define_bool("cbo.aggregate_pushdown", "Lets rows be grouped before they are joined.",
+	            &cbo_aggregate_pushdown);
 
 	MarkGUCPrefixReserved("cbo");
 }

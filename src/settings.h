@@ -54,6 +54,7 @@ extern int cbo_force_variant;
 extern bool cbo_decorrelation;
 extern bool cbo_not_in_anti_join;
 extern bool cbo_semi_join_introduction;
+extern bool cbo_aggregate_pushdown;
 
 extern void settings_define(void);
 

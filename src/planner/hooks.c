@@ -16,6 +16,7 @@
 #include "planner/planning.h"
 #include "planner/probe_sources.h"
 #include "planner/single_table.h"
+#include "rewrite/aggregate_combine.h"
 #include "rewrite/rewrite.h"
 #include "settings.h"
 #include "stats/stats.h"
@@ -26,6 +27,7 @@ static get_relation_stats_hook_type next_relation_stats;
 static set_rel_pathlist_hook_type next_rel_pathlist;
 static set_join_pathlist_hook_type next_join_pathlist;
 static join_search_hook_type next_join_search;
+static create_upper_paths_hook_type next_upper_paths;
 
 static PlannedStmt *
 on_planner(Query *parse, const char *query_string, int cursor_options, ParamListInfo params)
@@ -108,6 +110,16 @@ on_join_search(PlannerInfo *root, int levels, List *inputs)
 	return join != NULL ? join : fall_back_to_postgres(root, inputs, next_join_search);
 }
 
+static void
+on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
+               void *extra)
+{
+	if (current_planning() != NULL && stage == UPPERREL_GROUP_AGG)
+		add_combining_paths(root, input, output, extra);
+	if (next_upper_paths != NULL)
+		next_upper_paths(root, stage, input, output, extra);
+}
+
 void
 planner_hooks_install(void)
 {
@@ -123,4 +135,6 @@ planner_hooks_install(void)
 	set_join_pathlist_hook = on_join_pathlist;
 	next_join_search = join_search_hook;
 	join_search_hook = on_join_search;
+	next_upper_paths = create_upper_paths_hook;
+	create_upper_paths_hook = on_upper_paths;
 }

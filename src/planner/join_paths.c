@@ -122,7 +122,7 @@ want_tree(PathBuilder *builder, const JoinTree *tree)
 	want_order(builder, tree->outer->set, tree->inner->set, tree);
 }
 
-static RelOptInfo *
+RelOptInfo *
 make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, bool is_full,
                         List **calls)
 {

@@ -19,6 +19,10 @@ typedef struct Proposal
 extern RelOptInfo *build_join_paths(JoinProblem *problem, JoinEstimator *estimator,
                                     List *proposals);
 
+/* Has PostgreSQL check a join and make its relation. "calls" receives the JoinCalls to repeat. */
+extern RelOptInfo *make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
+                                           bool is_full, List **calls);
+
 /* To be called from set_join_pathlist_hook. "capture" may be NULL. */
 struct JoinCapture;
 extern void capture_join(struct JoinCapture *capture, RelOptInfo *outer, RelOptInfo *inner,

@@ -26,6 +26,7 @@
 #include "planner/planning.h"
 #include "planner/problem_builder.h"
 #include "planner/scan_paths.h"
+#include "rewrite/aggregate_placement.h"
 #include "search/search.h"
 
 /* Up to this many relations the exact search is as quick as any. */
@@ -63,6 +64,7 @@ typedef struct Round
 	SearchRequest request;
 	SearchResult result;
 	List *proposals;
+	Placement *placement; /* if grouping early is better still */
 	double expected_time;
 	instr_time started;
 } Round;
@@ -198,6 +200,8 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 
 		if (rival != NULL)
 			round->proposals = lappend(round->proposals, rival);
+		round->placement =
+		    choose_aggregate_placement(problem, &round->request, best->tree, &round->expected_time);
 	}
 	planning->search_seconds += seconds_since(round->started);
 	return round->result.outcome == SEARCH_FOUND ? round : NULL;
@@ -373,8 +377,12 @@ plan_join(PlannerInfo *root, List *inputs)
 		charge_for_late_matches(root, problem->rels[i].scan);
 	}
 
-	RelOptInfo *join = build_join_paths(problem, round->estimator, round->proposals);
+	RelOptInfo *join = round->placement != NULL
+	                       ? apply_aggregate_placement(round->placement, round->estimator)
+	                       : NULL;
 
+	if (join == NULL)
+		join = build_join_paths(problem, round->estimator, round->proposals);
 	if (join == NULL)
 		return stand_aside(root, inputs, "PostgreSQL could not build the chosen join order");
 	if (compat_rel_is_topmost(root, join))

@@ -37,6 +37,7 @@ typedef struct Planning
 	List *warned_tables;
 	List *column_statistics;
 	struct JoinCapture *capture;
+	List *state_joins; /* see rewrite/aggregate_combine.c */
 } Planning;
 
 /* NULL outside the planner, and where pg_cbo stands aside. */

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from .aggregates import aggregation
 from .expressions import Condition, Expressions
 from .model import Dice, Kind, Table, Value
 from .schema import Schema
@@ -135,6 +136,7 @@ class _Generator:
             (1.5, self._distinct_select),
             (4, self._grouped_select),
             (2, self._aggregate_select),
+            (5, self._early_grouping_select),
             (0.5, self._window_select),
         ]
         return self.dice.weighted(shapes)(*self._body(size, outer))
@@ -187,6 +189,10 @@ class _Generator:
         if self.dice.chance(0.25):
             sql += f" HAVING {self.make.filter(outputs)}"
         return _Select(sql, outputs, source.rows)
+
+    def _early_grouping_select(self, source: _From, body: str) -> _Select:
+        outputs, clauses = aggregation(self.dice, self.make, source.columns)
+        return _Select(f"SELECT {_select_list(outputs)}{body}{clauses}", outputs, source.rows)
 
     def _window_select(self, source: _From, body: str) -> _Select:
         group, order = self.dice.choice(source.columns), self.make.number(source.columns)

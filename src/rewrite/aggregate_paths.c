@@ -1,0 +1,391 @@
+/*
+ * Builds the paths of a join tree with groupings.
+ *
+ * The search's choices are only advice. As for a plain tree, make_join_rel() checks each join and
+ * finds its clauses; what a grouping must keep is read from the planner's own record of who needs
+ * each column. A grouping need not be complete, since two rows with weights do as well as one. So
+ * each parallel worker can group its own rows, with nothing to merge afterwards.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/prep.h"
+#include "optimizer/tlist.h"
+#include "parser/parse_oper.h"
+
+#include "compat.h"
+#include "explain/record.h"
+#include "planner/join_method.h"
+#include "planner/join_paths.h"
+#include "rewrite/aggregate_paths.h"
+#include "rewrite/aggregate_safety.h"
+
+typedef struct Builder
+{
+	const AggregateQuery *query;
+	PlannerInfo *root;
+	JoinEstimator *estimator;
+	List *groupings;
+} Builder;
+
+typedef struct Subtree
+{
+	RelOptInfo *rel;
+	PathTarget *table_columns; /* the relation's target, without what is carried */
+	Carried carried;
+} Subtree;
+
+typedef struct Grouping
+{
+	RelOptInfo *input;
+	PathTarget *input_target; /* with the keys labelled */
+	List *keys;               /* SortGroupClauses */
+	List *conditions;
+	AggSplit split;
+	AggClauseCosts costs;
+} Grouping;
+
+static bool build_subtree(Builder *builder, const GroupedTree *tree, bool only_filters,
+                          Subtree *result);
+
+bool
+list_has_column(List *columns, const Var *column)
+{
+	ListCell *cell;
+
+	foreach (cell, columns)
+		if (lfirst_node(Var, cell)->varno == column->varno &&
+		    lfirst_node(Var, cell)->varattno == column->varattno)
+			return true;
+	return false;
+}
+
+static bool
+is_needed_above(const Builder *builder, const RelOptInfo *rel, RelSet set, const Var *column)
+{
+	const AggregateQuery *query = builder->query;
+	const RelOptInfo *table = find_base_rel(builder->root, column->varno);
+	Relids readers = table->attr_needed[column->varattno - table->min_attr];
+
+	/* Relation 0 stands for all that follows the joins. */
+	if (bms_next_member(bms_difference(readers, rel->relids), 0) >= 0 ||
+	    list_has_column(query->final_columns, column))
+		return true;
+	for (int i = 0; i < query->ntallies; i++)
+		if (!tally_is_taken_by(&query->tallies[i], set) &&
+		    list_has_column(query->tallies[i].columns, column))
+			return true;
+	return false;
+}
+
+static bool
+needs_weight(const AggregateQuery *query, RelSet set)
+{
+	for (int i = 0; i < query->ntallies; i++)
+		if (tally_counts_repeats(&query->tallies[i]) && !tally_is_taken_by(&query->tallies[i], set))
+			return true;
+	return false;
+}
+
+static void
+set_target(PlannerInfo *root, Subtree *subtree)
+{
+	RelOptInfo *rel = subtree->rel;
+
+	subtree->table_columns = rel->reltarget;
+	if (subtree->carried.columns == NIL)
+		return;
+
+	PathTarget *carried = create_empty_pathtarget();
+
+	carried->exprs = subtree->carried.columns;
+	rel->reltarget = copy_pathtarget(rel->reltarget);
+	rel->reltarget->exprs = list_concat(rel->reltarget->exprs, carried->exprs);
+	rel->reltarget->width += set_pathtarget_cost_width(root, carried)->width;
+	rel->consider_parallel &= is_parallel_safe(root, (Node *) carried->exprs);
+}
+
+static void
+forget_paths(RelOptInfo *rel)
+{
+	rel->pathlist = NIL;
+	rel->partial_pathlist = NIL;
+	rel->ppilist = NIL;
+	rel->cheapest_unique_path = NULL;
+	rel->part_scheme = NULL;
+	rel->consider_partitionwise_join = false;
+	rel->fdwroutine = NULL;
+	rel->serverid = InvalidOid;
+}
+
+/* No parameter can be passed into a grouping, nor is one ever asked of these joins. */
+static bool
+finish_rel(PlannerInfo *root, RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach (cell, rel->pathlist)
+		if (((Path *) lfirst(cell))->param_info != NULL)
+			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
+	if (rel->pathlist == NIL)
+		return false;
+	if (!compat_rel_is_topmost(root, rel))
+		generate_useful_gather_paths(root, rel, false);
+	set_cheapest(rel);
+	return true;
+}
+
+static SortGroupClause *
+group_clause_for(const Var *column, Index reference)
+{
+	SortGroupClause *key = makeNode(SortGroupClause);
+
+	key->tleSortGroupRef = reference;
+	get_sort_group_operators(column->vartype, false, true, false, &key->sortop, &key->eqop, NULL,
+	                         &key->hashable);
+	return key;
+}
+
+static bool
+repeats_a_key(PlannerInfo *root, const RelOptInfo *rel, List *keys, const Var *column)
+{
+	ListCell *cell;
+
+	foreach (cell, keys)
+		if (columns_are_equal_in(root, rel, lfirst(cell), column))
+			return true;
+	return false;
+}
+
+/*
+ * Returns the columns that the grouping keeps, or NULL if one of them is not safe. A column that
+ * equals a key is not hashed: the group's first row supplies it.
+ */
+static PathTarget *
+choose_keys(const Builder *builder, RelSet set, Grouping *grouping)
+{
+	PathTarget *input = copy_pathtarget(grouping->input->reltarget);
+	PathTarget *kept = create_empty_pathtarget();
+	List *keys = NIL;
+	ListCell *cell;
+
+	input->sortgrouprefs = palloc0(sizeof(Index) * list_length(input->exprs));
+	grouping->input_target = input;
+	foreach (cell, input->exprs)
+	{
+		Var *column = lfirst(cell);
+
+		if (!IsA(column, Var) || !is_needed_above(builder, grouping->input, set, column))
+			continue;
+		if (!column_is_safe_key(column))
+			return NULL;
+		kept->exprs = lappend(kept->exprs, column);
+		if (repeats_a_key(builder->root, grouping->input, keys, column))
+			continue;
+		keys = lappend(keys, column);
+		input->sortgrouprefs[foreach_current_index(cell)] = list_length(keys);
+		grouping->keys = lappend(grouping->keys, group_clause_for(column, list_length(keys)));
+	}
+	return set_pathtarget_cost_width(builder->root, kept);
+}
+
+/* The executor wants each node's aggregates numbered from 0. A copy of the root counts them. */
+static void
+prepare_aggregates(const Builder *builder, Grouping *grouping, List *aggregates)
+{
+	PlannerInfo scratch = *builder->root;
+
+	/* Without keys an Agg node makes a group even of no rows. */
+	if (grouping->keys == NIL)
+		grouping->conditions = list_make1(group_is_not_empty());
+	if (builder->query->uses_combine_functions)
+		grouping->split = AGGSPLIT_INITIAL_SERIAL;
+	else
+	{
+		scratch.agginfos = NIL;
+		scratch.aggtransinfos = NIL;
+		preprocess_aggrefs(&scratch, (Node *) list_make2(aggregates, grouping->conditions));
+	}
+	get_agg_clause_costs(&scratch, grouping->split, &grouping->costs);
+}
+
+static Path *
+grouping_path(PlannerInfo *root, const Grouping *grouping, RelOptInfo *rel, Path *input)
+{
+	Path *labelled =
+	    (Path *) create_projection_path(root, grouping->input, input, grouping->input_target);
+
+	return (Path *) create_agg_path(root, rel, labelled, rel->reltarget,
+	                                grouping->keys != NIL ? AGG_HASHED : AGG_PLAIN, grouping->split,
+	                                grouping->keys, grouping->conditions, &grouping->costs,
+	                                Min(rel->rows, input->rows));
+}
+
+static bool
+build_grouping(Builder *builder, const GroupedTree *tree, bool only_filters, Subtree *result)
+{
+	const AggregateQuery *query = builder->query;
+	RelSet set = tree->tree.set;
+	Subtree input;
+
+	if (!build_subtree(builder, tree->input, only_filters, &input))
+		return false;
+
+	Grouping grouping = {.input = input.rel, .split = AGGSPLIT_SIMPLE};
+	RelOptInfo *rel = memcpy(palloc(sizeof(RelOptInfo)), input.rel, sizeof(RelOptInfo));
+
+	rel->reltarget = choose_keys(builder, set, &grouping);
+	if (rel->reltarget == NULL || input.rel->cheapest_total_path->param_info != NULL ||
+	    (query->uses_combine_functions && grouping.keys == NIL))
+		return false;
+	rel->rows = clamp_row_est(tree->tree.rows);
+	forget_paths(rel);
+	result->rel = rel;
+	result->carried = carried_by_grouping(query, &input.carried, input.rel, set,
+	                                      !only_filters && needs_weight(query, set));
+	prepare_aggregates(builder, &grouping, result->carried.columns);
+	set_target(builder->root, result);
+	add_path(rel, grouping_path(builder->root, &grouping, rel, input.rel->cheapest_total_path));
+	if (rel->consider_parallel && input.rel->partial_pathlist != NIL)
+		add_partial_path(rel, grouping_path(builder->root, &grouping, rel,
+		                                    linitial(input.rel->partial_pathlist)));
+	builder->groupings = lappend(builder->groupings, rel->relids);
+	return finish_rel(builder->root, rel);
+}
+
+/* make_join_rel() understands only the columns of tables. */
+static RelOptInfo *
+join_subtrees(PlannerInfo *root, const Subtree *outer, const Subtree *inner, JoinOrder *order)
+{
+	PathTarget *outer_target = outer->rel->reltarget;
+	PathTarget *inner_target = inner->rel->reltarget;
+
+	outer->rel->reltarget = outer->table_columns;
+	inner->rel->reltarget = inner->table_columns;
+
+	RelOptInfo *join = make_join_without_paths(
+	    root, outer->rel, inner->rel, order->choice->kind == JOIN_KIND_FULL, &order->calls);
+
+	outer->rel->reltarget = outer_target;
+	inner->rel->reltarget = inner_target;
+	return join;
+}
+
+/* Whether the search takes this input for the right side of a semi-join or an anti-join. */
+static bool
+is_filter_of(const Builder *builder, const JoinTree *join, const JoinTree *input)
+{
+	const JoinGraph *graph = &builder->query->problem->graph;
+
+	if (join->kind != JOIN_KIND_SEMI && join->kind != JOIN_KIND_ANTI)
+		return false;
+	for (int i = 0; i < graph->nconstraints; i++)
+		if (graph->constraints[i].kind == join->kind &&
+		    relset_is_subset(graph->constraints[i].min_right, input->set) &&
+		    relset_is_subset(input->set, graph->constraints[i].syntactic_right) &&
+		    !relset_is_subset(join->set, graph->constraints[i].syntactic_right))
+			return true;
+	return false;
+}
+
+/* What the join, as PostgreSQL has identified it, makes of an input. False if that is a surprise.
+ */
+static bool
+pass_through_join(const SpecialJoinInfo *join, bool is_filter, Subtree *input)
+{
+	bool is_right = bms_is_subset(join->min_righthand, input->rel->relids);
+
+	if (join->jointype == JOIN_FULL || (join->jointype == JOIN_LEFT && is_right))
+		input->carried = carried_when_nullable(&input->carried);
+	if (is_right && (join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI))
+		return input->carried.columns == NIL;
+	return !is_filter;
+}
+
+static bool
+build_join(Builder *builder, const JoinTree *tree, bool only_filters, Subtree *result)
+{
+	bool outer_filters = is_filter_of(builder, tree, tree->outer);
+	bool inner_filters = is_filter_of(builder, tree, tree->inner);
+	Subtree outer;
+	Subtree inner;
+
+	if (!build_subtree(builder, grouped_tree_of(tree->outer), only_filters || outer_filters,
+	                   &outer) ||
+	    !build_subtree(builder, grouped_tree_of(tree->inner), only_filters || inner_filters,
+	                   &inner))
+		return false;
+
+	JoinOrder order = {.outer = tree->outer->set,
+	                   .inner = tree->inner->set,
+	                   .choice = tree,
+	                   .outer_rel = outer.rel,
+	                   .inner_rel = inner.rel};
+	RelOptInfo *join = join_subtrees(builder->root, &outer, &inner, &order);
+
+	if (join == NULL || order.calls == NIL || IS_DUMMY_REL(join) || IS_DUMMY_REL(outer.rel) ||
+	    IS_DUMMY_REL(inner.rel))
+		return false;
+
+	const SpecialJoinInfo *identified = &((JoinCall *) linitial(order.calls))->join;
+
+	if (!pass_through_join(identified, outer_filters, &outer) ||
+	    !pass_through_join(identified, inner_filters, &inner))
+		return false;
+	forget_paths(join);
+	join->rows = clamp_row_est(tree->rows);
+	result->rel = join;
+	result->carried = carried_by_join(builder->query, &outer.carried, &inner.carried);
+	set_target(builder->root, result);
+	if (record_is_active())
+		record_estimate(builder->root, join,
+		                grouped_tree_of(tree)->ngroupings > 0
+		                    ? "grouped inputs"
+		                    : estimate_join_source(builder->estimator, tree->set));
+	add_join_order_paths(builder->query->problem, builder->estimator, join, &order);
+	return finish_rel(builder->root, join);
+}
+
+/* "only_filters" says that a join above asks only whether a matching row exists. */
+static bool
+build_subtree(Builder *builder, const GroupedTree *tree, bool only_filters, Subtree *result)
+{
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	if (tree->input != NULL)
+		return build_grouping(builder, tree, only_filters, result);
+	if (tree->tree.rel < 0)
+		return build_join(builder, &tree->tree, only_filters, result);
+
+	RelOptInfo *rel = builder->query->problem->rels[tree->tree.rel].info;
+
+	*result = (Subtree){rel, rel->reltarget, carried_by_scan(builder->query)};
+	return true;
+}
+
+bool
+build_grouped_join(const AggregateQuery *query, JoinEstimator *estimator, const GroupedTree *tree,
+                   GroupedJoin *result)
+{
+	PlannerInfo *root = query->problem->root;
+	Builder builder = {query, root, estimator, NIL};
+	int known_joins = list_length(root->join_rel_list);
+	RecordMark start = record_mark();
+	Subtree top;
+
+	if (build_subtree(&builder, tree, false, &top))
+	{
+		*result = (GroupedJoin){top.rel, top.carried, builder.groupings};
+		return true;
+	}
+	root->join_rel_list = list_truncate(root->join_rel_list, known_joins);
+	root->join_rel_hash = NULL;
+	record_discard(start, record_mark());
+	return false;
+}

@@ -1,0 +1,23 @@
+/* Builds the paths of a join tree with groupings. */
+#ifndef CBO_REWRITE_AGGREGATE_PATHS_H
+#define CBO_REWRITE_AGGREGATE_PATHS_H
+
+#include "estimate/join_rows.h"
+#include "rewrite/aggregate_tally.h"
+#include "search/grouped.h"
+
+typedef struct GroupedJoin
+{
+	RelOptInfo *rel;
+	Carried carried;
+	List *groupings; /* for EXPLAIN, the Relids of each */
+} GroupedJoin;
+
+/* Returns false, with nothing left behind, if the tree cannot be built. */
+extern bool build_grouped_join(const AggregateQuery *query, JoinEstimator *estimator,
+                               const GroupedTree *tree, GroupedJoin *result);
+
+/* Whether one of these Vars is the same column of the same relation. */
+extern bool list_has_column(List *columns, const Var *column);
+
+#endif
