@@ -35,7 +35,7 @@ DECLARE
     report text = applied(query) || ': ' || expected;
     actual text;
 BEGIN
-    FOR variant IN 0..3 LOOP
+    FOR variant IN 0..4 LOOP
         PERFORM set_config('cbo.force_variant', variant::text, true);
         actual = answer(query);
         IF actual <> expected THEN
@@ -123,7 +123,13 @@ SELECT try('SELECT * FROM (SELECT id, (SELECT 12 / sum(units) FROM sales WHERE s
                            FROM shops) s WHERE n > 2');
 SELECT try('SELECT id, (SELECT sum(12 / units) FROM sales WHERE shop = id) FROM shops');
 SELECT try('SELECT id, (SELECT count(*) FROM sales WHERE shop = id AND 12 / units + 0 > 3) FROM shops');
--- Nor for shop 3 here, which a filter or a CASE keeps away. Without them the error remains.
+-- A date has a year, but no hour.
+CREATE TABLE openings AS VALUES (1, date '2020-01-01'), (2, 'infinity'), (9, '2020-01-01');
+SELECT try(format('SELECT id, (SELECT max(extract(%s FROM column2)) FROM openings WHERE column1 = id)
+                   FROM shops WHERE id %s', field, ids))
+FROM (VALUES ('year', '< 3'), ('hour', '> 2')) v (field, ids);
+DROP TABLE openings;
+-- Nobody asks for shop 3 if a filter or a CASE keeps it away. Without them the error remains.
 SELECT try('SELECT id, (SELECT 12 / count(*) FROM sales WHERE shop = id) FROM shops WHERE id <> 3');
 SELECT try('SELECT id, CASE WHEN id <> 3 THEN (SELECT 12 / count(*) FROM sales WHERE shop = id) END
             FROM shops');
@@ -327,6 +333,8 @@ ANALYZE accounts, payments;
 DO $$ BEGIN PERFORM cbo.analyze('accounts'), cbo.analyze('payments'); END $$;
 \set totals 'SELECT id, (SELECT sum(amount) FROM payments WHERE account = id) FROM accounts'
 SELECT applied(:'totals');
+\set rarely 'SELECT CASE WHEN id = 1 THEN (SELECT sum(amount) FROM payments WHERE account = id) END'
+SELECT applied(:'rarely' || ' FROM accounts');
 SET work_mem = '64kB';
 SELECT applied('SELECT * FROM accounts WHERE id NOT IN (SELECT account FROM payments)');
 RESET work_mem;
@@ -334,6 +342,11 @@ SELECT applied('SELECT max(id) FROM accounts a JOIN payments p ON p.branch = a.b
 -- A few probes of an index beat grouping the whole table.
 CREATE INDEX ON payments (account);
 SELECT applied(:'totals' || ' WHERE id < 4');
+-- Also where PostgreSQL's cost has a probe for each row that a CASE or a filter spares.
+SELECT applied(:'rarely' || ' FROM accounts');
+SELECT plan_has('SELECT * FROM accounts WHERE id + 0 = 7
+                 AND branch < (SELECT sum(amount) FROM payments WHERE account = id)',
+                'Index Cond: \(account = accounts.id\)');
 
 DEALLOCATE ALL;
 DROP VIEW public_sales;

@@ -14,6 +14,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_oper.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
@@ -80,8 +81,7 @@ as_key_equality(Node *conjunct)
 	return equality;
 }
 
-/* Leaves in WHERE what is not correlated. Conjuncts that all arms of an OR share are factored out.
- */
+/* Leaves in WHERE what is not correlated. What all arms of an OR share is factored out. */
 static void
 extract_keys(Correlation *correlation, const Query *outer, List *more_conjuncts)
 {
@@ -142,6 +142,13 @@ make_case(Node *condition, Node *value, Node *otherwise)
 	        : (Expr *) makeNullConst(exprType(value), exprTypmod(value), exprCollation(value));
 	choice->location = -1;
 	return (Node *) choice;
+}
+
+static Node *
+make_bigint(int64 value)
+{
+	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
+	                          FLOAT8PASSBYVAL);
 }
 
 static bool
@@ -257,6 +264,37 @@ correlation_restrict(Correlation *correlation, const Query *query, const FromCla
 	correlation->groups->hasSubLinks = true;
 }
 
+void
+correlation_make_lateral(Correlation *correlation)
+{
+	Query *group = correlation->groups;
+	FromClause from = from_clause_of(group);
+	List *outer_keys = copyObject(correlation->outer_keys);
+	List *outer_conditions = copyObject(correlation->outer_conditions);
+	ListCell *cell;
+
+	IncrementVarSublevelsUp((Node *) list_make2(outer_keys, outer_conditions), 1, 0);
+	foreach (cell, correlation->equalities)
+	{
+		OpExpr *match = copyObject(lfirst_node(OpExpr, cell));
+		TargetEntry *key = list_nth(group->targetList, foreach_current_index(cell));
+
+		linitial(match->args) = list_nth(outer_keys, foreach_current_index(cell));
+		from.conjuncts = lappend(from.conjuncts, match);
+		key->expr = (Expr *) makeBoolConst(true, false);
+		key->ressortgroupref = 0;
+	}
+	from.conjuncts = list_concat(from.conjuncts, outer_conditions);
+	from_clause_install(group, &from);
+	group->groupClause = NIL;
+	if (correlation->result == NULL)
+	{
+		group->limitCount = make_bigint(1);
+		group->limitOption = LIMIT_OPTION_COUNT;
+	}
+	correlation->is_lateral = true;
+}
+
 static Node *
 joined_column(const JoinedGroups *joined, int position)
 {
@@ -295,9 +333,7 @@ replace_aggregates(Node *node, JoinedGroups *joined)
 		                                         foreach_current_index(cell));
 
 		if (aggregate_is_count((Aggref *) node))
-			column = make_case(has_match(joined), column,
-			                   (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-			                                      Int64GetDatum(0), false, FLOAT8PASSBYVAL));
+			column = make_case(has_match(joined), column, make_bigint(0));
 		else if (joined->needs_guard)
 			column = make_case(has_match(joined), column, NULL);
 
@@ -308,26 +344,35 @@ replace_aggregates(Node *node, JoinedGroups *joined)
 	elog(ERROR, "aggregate of a subquery is missing from its groups");
 }
 
-Node *
-correlation_join(const Correlation *correlation, Query *query, bool needs_guard)
+static List *
+join_conditions(const Correlation *correlation, int relid)
 {
-	JoinedGroups joined = {.correlation = correlation, .needs_guard = needs_guard};
 	List *conditions = copyObject(correlation->outer_conditions);
 	ListCell *cell;
 
-	joined.relid = from_clause_add_subquery(query, correlation->groups, "grouped");
 	foreach (cell, correlation->equalities)
 	{
 		OpExpr *equality = copyObject(lfirst_node(OpExpr, cell));
 		int position = foreach_current_index(cell);
 
-		equality->args =
-		    list_make2(copyObject(list_nth(correlation->outer_keys, position)),
-		               makeVarFromTargetEntry(joined.relid,
-		                                      list_nth(correlation->groups->targetList, position)));
+		equality->args = list_make2(
+		    copyObject(list_nth(correlation->outer_keys, position)),
+		    makeVarFromTargetEntry(relid, list_nth(correlation->groups->targetList, position)));
 		conditions = lappend(conditions, equality);
 	}
-	joined.join_relid = from_clause_left_join(query, joined.relid, conditions);
+	return conditions;
+}
+
+Node *
+correlation_join(const Correlation *correlation, Query *query, bool needs_guard)
+{
+	JoinedGroups joined = {.correlation = correlation, .needs_guard = needs_guard};
+
+	joined.relid = from_clause_add_subquery(query, correlation->groups, "grouped");
+	rt_fetch(joined.relid, query->rtable)->lateral = correlation->is_lateral;
+	joined.join_relid = from_clause_left_join(
+	    query, joined.relid,
+	    correlation->is_lateral ? NIL : join_conditions(correlation, joined.relid));
 	if (correlation->result == NULL)
 		return has_match(&joined);
 

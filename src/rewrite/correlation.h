@@ -15,6 +15,7 @@ typedef struct Correlation
 	List *outer_conditions; /* what else the sublink's WHERE says of the outer row alone */
 	List *aggregates;
 	Node *result; /* an expression of the sublink over its aggregates; NULL for EXISTS and IN */
+	bool is_lateral;
 } Correlation;
 
 /* NULL unless the sublink is correlated by equalities alone, and its groups are harmless. */
@@ -23,6 +24,9 @@ extern Correlation *correlation_of(const QueryLevel *level, const SubLink *subli
 /* Drops the groups whose keys no row of "source", a part of the level's FROM and WHERE, has. */
 extern void correlation_restrict(Correlation *correlation, const Query *query,
                                  const FromClause *source);
+
+/* Leaves just the outer row's group, to be computed for each row. Its keys become a mere flag. */
+extern void correlation_make_lateral(Correlation *correlation);
 
 /* Left-joins the groups to the level, and returns what stands for the sublink. */
 extern Node *correlation_join(const Correlation *correlation, Query *query, bool needs_guard);

@@ -23,6 +23,12 @@ typedef enum Variant
 	ALL_GROUPS,
 
 	/*
+	 * A lateral join. PostgreSQL charges for a run of a sublink also on the rows that cheaper
+	 * conditions have dropped, which all groups might seem to beat. This form costs what it does.
+	 */
+	GROUP_OF_EACH_ROW,
+
+	/*
 	 * No join: EXISTS becomes an IN, to be hashed. PostgreSQL often does that itself, but then
 	 * still charges for a run of the subquery for each row, which any join would seem to beat.
 	 */
@@ -39,7 +45,8 @@ typedef struct Site
 	const FromClause *from; /* as it was before any replacement */
 	Node *conjunct;         /* NULL outside WHERE */
 	bool is_harmless;
-	bool null_is_false; /* nothing but AND and OR lie between here and WHERE */
+	bool null_is_false;  /* nothing but AND and OR lie between here and WHERE */
+	bool is_conditional; /* an OR, a CASE or a COALESCE may skip it */
 
 	/* A row that other conditions will drop may be given the aggregates of no rows. */
 	bool tolerates_missing_groups;
@@ -143,6 +150,8 @@ describe(const QueryLevel *level, const SubLink *sublink, const FromClause *sour
 
 	if (level->variant == ALL_GROUPS)
 		return names;
+	if (level->variant == GROUP_OF_EACH_ROW)
+		return psprintf("%s for each row", names);
 	if (level->variant == HASHED_KEYS)
 		return psprintf("%s as a list of keys", names);
 	return psprintf("%s for the keys of %s", names,
@@ -177,6 +186,10 @@ replace_sublink(Site *site, const SubLink *sublink)
 	site->has_changed = true;
 	if (level->variant == HASHED_KEYS)
 		return correlation_as_in(correlation, site->null_is_false);
+	if (site->is_conditional && sublink->subLinkType == EXPR_SUBLINK)
+		rewrite_doubt_gain(level);
+	if (level->variant == GROUP_OF_EACH_ROW)
+		correlation_make_lateral(correlation);
 	if (is_restricted)
 		correlation_restrict(correlation, level->query, &source);
 
@@ -184,10 +197,26 @@ replace_sublink(Site *site, const SubLink *sublink)
 	return correlation_join(correlation, level->query, !site->is_harmless || is_restricted);
 }
 
+/* The operand that is evaluated first, if the node may skip the others. */
+static Node *
+deciding_operand(Node *node)
+{
+	if (is_orclause(node))
+		return linitial(((BoolExpr *) node)->args);
+	if (IsA(node, CoalesceExpr))
+		return linitial(((CoalesceExpr *) node)->args);
+	if (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg != NULL)
+		return (Node *) ((CaseExpr *) node)->arg;
+	if (IsA(node, CaseExpr))
+		return (Node *) linitial_node(CaseWhen, ((CaseExpr *) node)->args)->expr;
+	return NULL;
+}
+
 static Node *
 replace_sublinks(Node *node, Site *site)
 {
 	bool null_is_false = site->null_is_false;
+	bool is_conditional = site->is_conditional;
 	Node *replacement = NULL;
 
 	if (node == NULL || IsA(node, Query) || IsA(node, GroupingFunc))
@@ -197,7 +226,10 @@ replace_sublinks(Node *node, Site *site)
 	if (replacement != NULL)
 		return replacement;
 	site->null_is_false &= is_andclause(node) || is_orclause(node) || IsA(node, List);
+	site->is_conditional |=
+	    deciding_operand(node) != NULL && !has_candidate(deciding_operand(node), NULL);
 	replacement = expression_tree_mutator(node, replace_sublinks, site);
+	site->is_conditional = is_conditional;
 	site->null_is_false = null_is_false;
 	return replacement;
 }
@@ -215,7 +247,12 @@ rewrite_where(QueryLevel *level, const FromClause *from, List **conjuncts)
 		if (conditions_have_candidate(conjunct, NULL))
 		{
 			bool harmless = is_harmless(level, conjunct);
-			Site site = {level, from, conjunct, harmless, true, harmless, false};
+			Site site = {.level = level,
+			             .from = from,
+			             .conjunct = conjunct,
+			             .is_harmless = harmless,
+			             .null_is_false = true,
+			             .tolerates_missing_groups = harmless};
 
 			conjunct = replace_sublinks(conjunct, &site);
 			has_changed |= site.has_changed;

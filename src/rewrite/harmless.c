@@ -128,6 +128,22 @@ is_complete_pattern(Node *node)
 }
 
 static bool
+is_calendar_field(Node *node)
+{
+	static const char *const fields[] = {"year", "quarter", "month", "week", "day", "dow", "doy"};
+	const Const *constant = (Const *) node;
+
+	if (!IsA(node, Const) || constant->constisnull)
+		return false;
+	for (size_t i = 0; i < lengthof(fields); i++)
+	{
+		if (pg_strcasecmp(TextDatumGetCString(constant->constvalue), fields[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool
 function_is_total(Oid function, Oid collation, List *args)
 {
 	if (args != NIL && !OidIsValid(collation) && type_is_collatable(exprType(linitial(args))))
@@ -162,6 +178,10 @@ function_is_total(Oid function, Oid collation, List *args)
 		case F_SUBSTR_TEXT_INT4_INT4:
 		case F_SUBSTRING_TEXT_INT4_INT4:
 			return is_positive_constant(llast(args));
+		case F_EXTRACT_TEXT_DATE:
+		case F_EXTRACT_TEXT_TIMESTAMP:
+		case F_EXTRACT_TEXT_TIMESTAMPTZ:
+			return is_calendar_field(linitial(args));
 		case F_TEXTLIKE:
 		case F_TEXTNLIKE:
 		case F_TEXTICLIKE:

@@ -28,7 +28,7 @@ static const Rewrite *const rewrites[] = {
 };
 
 /* However slow the statement, one rewrite has it planned at most this many times. */
-#define MOST_PLANNINGS_PER_REWRITE 6
+#define MOST_PLANNINGS_PER_REWRITE 8
 
 /*
  * The shares of cbo.planning_budget that searches may have used before a rewrite's first trial, and
@@ -39,6 +39,12 @@ static const Rewrite *const rewrites[] = {
 
 /* Estimates err, so a rewrite must bring the cost below this share of what it was. */
 #define CLEARLY_CHEAPER 0.7
+
+/*
+ * The same, where the gain is in doubt. Index probes for all rows cost up to some hundred times one
+ * scan, so a greater gain means that each row scans, and a few such rows repay the rewrite.
+ */
+#define FAR_CHEAPER 0.003
 
 /* About the nanoseconds that planning takes for each entry of the range table. */
 #define PLANNING_TIME_PER_RELATION 40e3
@@ -64,6 +70,7 @@ typedef struct Form
 	List *changes;
 	List *relations; /* OIDs that the changes rely on */
 	List *items;     /* PlanInvalItems that they rely on */
+	bool gain_is_doubtful;
 	PlannedStmt *plan;
 	RecordMark first_note;
 	RecordMark end_of_notes;
@@ -194,6 +201,12 @@ rewrite_accept(QueryLevel *level, const char *detail)
 }
 
 void
+rewrite_doubt_gain(QueryLevel *level)
+{
+	level->pass->form->gain_is_doubtful = true;
+}
+
+void
 rewrite_depend_on_relation(QueryLevel *level, Oid relid)
 {
 	level->pass->form->relations = list_append_unique_oid(level->pass->form->relations, relid);
@@ -225,12 +238,12 @@ cost_of(const Contest *contest, const Form *form)
 
 /* A rewrite's first trial is not charged for the trials of the rewrites before it. */
 static bool
-repays_planning(const Contest *contest)
+repays_planning(const Contest *contest, const Form *rival)
 {
 	bool is_first = contest->plannings_of_rewrite == 0;
 	int plannings = is_first ? 1 : contest->extra_plannings + 1;
 	double budget_share = is_first ? BUDGET_FOR_FIRST_TRIALS : BUDGET_FOR_FURTHER_TRIALS;
-	double expected_time = cost_of(contest, &contest->best) * NANOSECONDS_PER_COST_UNIT;
+	double expected_time = cost_of(contest, rival) * NANOSECONDS_PER_COST_UNIT;
 	double planning_time = list_length(contest->original->rtable) * PLANNING_TIME_PER_RELATION;
 	double search_time = (double) current_planning()->steps_spent * SEARCH_STEP_NANOSECONDS;
 
@@ -277,9 +290,12 @@ beats_best(const Contest *contest, const Form *base, const Form *form)
 		return false;
 	if (cbo_force_rewrites)
 		return true;
+
+	double margin = form->gain_is_doubtful ? FAR_CHEAPER : CLEARLY_CHEAPER;
+
 	return compat_disabled_nodes(form->plan->planTree) <=
 	           compat_disabled_nodes(contest->best.plan->planTree) &&
-	       cost_of(contest, form) < CLEARLY_CHEAPER * cost_of(contest, base) &&
+	       cost_of(contest, form) < margin * cost_of(contest, base) &&
 	       cost_of(contest, form) < cost_of(contest, &contest->best);
 }
 
@@ -322,7 +338,10 @@ try_rewrite(Contest *contest, const Rewrite *rewrite)
 	int found;
 
 	contest->plannings_of_rewrite = 0;
-	for (int variant = 0; variant <= rewrite->extra_variants && repays_planning(contest); variant++)
+
+	/* An early form must not end the trials by beating a cost that was overstated. */
+	for (int variant = 0; variant <= rewrite->extra_variants && repays_planning(contest, &base);
+	     variant++)
 	{
 		bool wins = try_places(contest, &base, rewrite, variant, ALL_CHOICES, &found);
 
@@ -336,7 +355,7 @@ try_rewrite(Contest *contest, const Rewrite *rewrite)
 	}
 	if (places < 2)
 		return;
-	for (int place = 0; place < places && repays_planning(contest); place++)
+	for (int place = 0; place < places && repays_planning(contest, &contest->best); place++)
 	{
 		Choices toggled = best_places ^ ((Choices) 1 << place);
 

@@ -45,6 +45,12 @@ extern const Rewrite semi_join_rewrite;
  */
 extern bool rewrite_accept(QueryLevel *level, const char *detail);
 
+/*
+ * After "rewrite_accept": the change replaces work that is costed for each row and may be done for
+ * hardly any, so it must win by far.
+ */
+extern void rewrite_doubt_gain(QueryLevel *level);
+
 /* Makes the plan depend on a relation that the statement does not name. */
 extern void rewrite_depend_on_relation(QueryLevel *level, Oid relid);
 

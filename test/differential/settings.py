@@ -10,7 +10,7 @@ Settings = dict[str, str]
 # Each setting, how often it is changed, and the values that it then takes.
 _VARIED: list[tuple[str, float, list[str]]] = [
     ("cbo.force_rewrites", 0.6, ["on"]),  # These tables are too small to earn most rewrites.
-    ("cbo.force_variant", 0.7, ["1", "2", "3"]),
+    ("cbo.force_variant", 0.75, ["1", "2", "3", "4"]),
     ("cbo.decorrelation", 0.1, ["off"]),  # A rewrite may take away the next one's chance.
     ("cbo.not_in_anti_join", 0.1, ["off"]),
     ("cbo.semi_join_introduction", 0.1, ["off"]),
