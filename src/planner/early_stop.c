@@ -38,6 +38,9 @@
 /* Up to this many relations, each is tried as the first input of an unordered pipeline. */
 #define MAX_RELS_TRIED_FIRST 8
 
+/* Nanoseconds. A quicker plan does not repay the estimates that shedding relations asks for. */
+#define LEAST_TIME_TO_SHED 5e6
+
 typedef struct PipelineSearch
 {
 	const JoinProblem *problem;
@@ -70,6 +73,19 @@ wanted_share(PlannerInfo *root, double rows)
 	return Min(wanted / rows, 1);
 }
 
+static bool
+is_output_of(const JoinProblem *problem, const Var *var, RelSet set)
+{
+	int rel = var->varno > 0 ? problem->rel_of_relid[var->varno] : -1;
+
+	if (rel < 0 || !relset_has(set, rel))
+		return false;
+
+	const RelOptInfo *table = find_base_rel(problem->root, var->varno);
+
+	return bms_is_member(0, table->attr_needed[var->varattno - table->min_attr]);
+}
+
 /* A plain column of the class within the set, or NULL. */
 static Expr *
 column_within(const JoinProblem *problem, const EquivalenceClass *equals, RelSet set)
@@ -83,14 +99,7 @@ column_within(const JoinProblem *problem, const EquivalenceClass *equals, RelSet
 
 		while (IsA(expr, RelabelType))
 			expr = ((RelabelType *) expr)->arg;
-		if (IsA(expr, Var) && !member->em_is_child &&
-		    bms_membership(member->em_relids) == BMS_SINGLETON &&
-		    relset_overlaps(problem_rels_of(problem, member->em_relids, NULL), set) &&
-		    bms_is_member(
-		        0,
-		        find_base_rel(problem->root, ((Var *) expr)->varno)
-		            ->attr_needed[((Var *) expr)->varattno -
-		                          find_base_rel(problem->root, ((Var *) expr)->varno)->min_attr]))
+		if (IsA(expr, Var) && !member->em_is_child && is_output_of(problem, (Var *) expr, set))
 			return expr;
 	}
 	return NULL;
@@ -214,6 +223,21 @@ try_sorting_subtrees(PipelineSearch *search, const JoinTree *tree)
 	try_sorting_subtrees(search, tree->inner);
 }
 
+/* The best tree may multiply its rows early, by relations that supply no sort key. */
+static void
+try_sorting_less(PipelineSearch *search, const JoinTree *tree)
+{
+	RelSet needed = RELSET_EMPTY;
+	ListCell *cell;
+
+	foreach (cell, leading_columns(search->problem, tree->set, -1))
+		relset_add(&needed, search->problem->rel_of_relid[lfirst_node(Var, cell)->varno]);
+	if (relset_is_empty(needed) || search->time_to_beat < LEAST_TIME_TO_SHED)
+		return;
+	while ((tree = pipeline_shed(search->request, tree, needed)) != NULL)
+		try_sorting(search, tree);
+}
+
 Proposal *
 propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
                    const SearchRequest *request, const JoinTree *best, double *expected_time)
@@ -239,6 +263,7 @@ propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
 		    rel == driver->rel)
 			try_paths_of(&search, rel);
 	try_sorting_subtrees(&search, best);
+	try_sorting_less(&search, best);
 	if (search.winner != NULL)
 		*expected_time = Min(*expected_time, search.time_to_beat);
 	return search.winner;

@@ -216,6 +216,18 @@ make_join(PathBuilder *builder, WantedJoin *wanted)
 	return join;
 }
 
+/* From 16 on, a column is not the sort key until each outer join that may null it is done. */
+static bool
+holds_sort_keys(PlannerInfo *root, RelOptInfo *rel, List *pathkeys)
+{
+	ListCell *cell;
+
+	foreach (cell, pathkeys)
+		if (!relation_can_be_sorted_early(root, rel, lfirst_node(PathKey, cell)->pk_eclass, false))
+			return false;
+	return true;
+}
+
 static void
 add_sorts(PlannerInfo *root, RelOptInfo *rel, List *sorts)
 {
@@ -226,8 +238,10 @@ add_sorts(PlannerInfo *root, RelOptInfo *rel, List *sorts)
 
 	/* Not add_path(), which would free the sort's own input if the two cost about the same. */
 	foreach (cell, sorts)
-		rel->pathlist = lappend(
-		    rel->pathlist, create_sort_path(root, rel, rel->cheapest_total_path, lfirst(cell), -1));
+		if (holds_sort_keys(root, rel, lfirst(cell)))
+			rel->pathlist =
+			    lappend(rel->pathlist,
+			            create_sort_path(root, rel, rel->cheapest_total_path, lfirst(cell), -1));
 	set_cheapest(rel);
 }
 

@@ -28,6 +28,12 @@
 #define SAMPLING_BUDGETS_PER_STATEMENT 6
 #define LATE_SAMPLING_BUDGET 100e3
 
+/*
+ * A new worker has cold caches and must map every page that it reads, and it repeats the inner
+ * sides of joins: the default parallel_setup_cost pays for the fork alone.
+ */
+#define WORKER_START_FACTOR 3.0
+
 static Planning *innermost;
 
 Planning *
@@ -41,7 +47,7 @@ read_settings(void)
 {
 	return (BorrowedSettings){from_collapse_limit, join_collapse_limit, random_page_cost,
 	                          enable_hashjoin,     enable_mergejoin,    enable_nestloop,
-	                          enable_material};
+	                          enable_material,     parallel_setup_cost};
 }
 
 static void
@@ -54,6 +60,7 @@ write_settings(const BorrowedSettings *settings)
 	enable_mergejoin = settings->enable_mergejoin;
 	enable_nestloop = settings->enable_nestloop;
 	enable_material = settings->enable_material;
+	parallel_setup_cost = settings->parallel_setup_cost;
 }
 
 static const struct config_generic *
@@ -61,7 +68,7 @@ borrowed_setting(int number)
 {
 	static const char *const names[BORROWED_SETTING_COUNT] = {
 	    "from_collapse_limit", "join_collapse_limit", "random_page_cost", "enable_hashjoin",
-	    "enable_mergejoin",    "enable_nestloop",     "enable_material"};
+	    "enable_mergejoin",    "enable_nestloop",     "enable_material",  "parallel_setup_cost"};
 	static const struct config_generic *settings[BORROWED_SETTING_COUNT];
 
 	if (settings[number] == NULL)
@@ -93,6 +100,16 @@ correct_saved_values(const Planning *planning)
 	}
 }
 
+static bool
+parallel_setup_cost_is_default(void)
+{
+	static const struct config_generic *setting;
+
+	if (setting == NULL)
+		setting = cbo_find_setting("parallel_setup_cost");
+	return setting->source == PGC_S_DEFAULT;
+}
+
 void
 planning_begin(Planning *planning, bool is_active)
 {
@@ -116,6 +133,8 @@ planning_begin(Planning *planning, bool is_active)
 		from_collapse_limit = LIFTED_COLLAPSE_LIMIT;
 	if (join_collapse_limit > 1)
 		join_collapse_limit = LIFTED_COLLAPSE_LIMIT;
+	if (cbo_costmodel_extended && parallel_setup_cost_is_default())
+		parallel_setup_cost *= WORKER_START_FACTOR;
 }
 
 void

@@ -15,9 +15,10 @@ typedef struct BorrowedSettings
 	bool enable_mergejoin;
 	bool enable_nestloop;
 	bool enable_material;
+	double parallel_setup_cost;
 } BorrowedSettings;
 
-#define BORROWED_SETTING_COUNT 7
+#define BORROWED_SETTING_COUNT 8
 
 typedef struct Planning
 {

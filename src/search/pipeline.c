@@ -7,6 +7,9 @@
 /* A greedy order asks for the rows of about n^2 sets, which no budget accounts for. */
 #define MAX_PIPELINE_RELS 64
 
+/* A relation is worth joining after the sort if it multiplies the rows by this. */
+#define WORTHWHILE_SHRINKAGE 1.5
+
 static const JoinTree *
 find_subtree(const JoinTree *tree, RelSet set)
 {
@@ -113,4 +116,97 @@ pipeline_complete(const SearchRequest *request, const JoinTree *first, const Joi
 		tree = next;
 	}
 	return tree->cost < max_cost ? tree : NULL;
+}
+
+/* Joining the relation last must be legal, and must leave the others connected. */
+static bool
+can_shed(const JoinGraph *graph, RelSet set, int rel)
+{
+	RelSet rest = relset_minus(set, relset_of(rel));
+	RelSet reached = relset_of(relset_next(rest, -1));
+	RelSet before = RELSET_EMPTY;
+
+	for (int i = 0; i < graph->nconstraints; i++)
+	{
+		const JoinConstraint *constraint = &graph->constraints[i];
+
+		if (relset_overlaps(constraint->min_right, rest) &&
+		    (relset_has(constraint->min_left, rel) || relset_has(constraint->min_right, rel)))
+			return false;
+	}
+	while (!relset_equal(reached, before))
+	{
+		RelSet frontier = relset_minus(reached, before);
+
+		before = reached;
+		relset_foreach (member, frontier)
+		{
+			if (relset_has(graph->rels[member].lateral, rel))
+				return false;
+			reached = relset_union(reached, relset_intersect(graph->rels[member].neighbors, rest));
+		}
+	}
+	return relset_equal(reached, rest);
+}
+
+static bool
+is_preserved_side(const JoinGraph *graph, RelSet side, RelSet other)
+{
+	for (int i = 0; i < graph->nconstraints; i++)
+		if (relset_is_subset(graph->constraints[i].min_left, side) &&
+		    relset_is_subset(graph->constraints[i].min_right, other))
+			return true;
+	return false;
+}
+
+static const JoinTree *
+without_relation(const SearchRequest *request, const JoinTree *tree, int rel)
+{
+	if (!relset_has(tree->set, rel))
+		return tree;
+	if (tree->outer->rel == rel || tree->inner->rel == rel)
+		return tree->outer->rel == rel ? tree->inner : tree->outer;
+
+	const JoinTree *outer = without_relation(request, tree->outer, rel);
+	const JoinTree *inner = without_relation(request, tree->inner, rel);
+
+	if (outer == NULL || inner == NULL || tree->deduplicates)
+		return NULL;
+
+	/* A hash join may have its preserved side as the inner one. */
+	bool is_swapped = is_preserved_side(request->graph, inner->set, outer->set);
+	JoinPair pair = {tree->kind, is_swapped ? inner : outer, is_swapped ? outer : inner};
+	JoinTree *join = request->allocate(request->context, sizeof(JoinTree));
+
+	*join = (JoinTree){.set = relset_union(outer->set, inner->set),
+	                   .hash_neighbors = relset_union(outer->hash_neighbors, inner->hash_neighbors),
+	                   .lateral = tree->lateral,
+	                   .width = outer->width + inner->width,
+	                   .cost = INFINITY};
+	join->rows = request->rows(request->context, join->set);
+	return cost_join(request->model, request->graph, &pair, join) ? join : NULL;
+}
+
+const JoinTree *
+pipeline_shed(const SearchRequest *request, const JoinTree *tree, RelSet needed)
+{
+	double fewest = tree->rows / WORTHWHILE_SHRINKAGE;
+	int shed = -1;
+
+	if (tree->rel >= 0 || request->graph->nrels > MAX_PIPELINE_RELS)
+		return NULL;
+	relset_foreach (rel, relset_minus(tree->set, needed))
+	{
+		if (!can_shed(request->graph, tree->set, rel))
+			continue;
+
+		double rows = request->rows(request->context, relset_minus(tree->set, relset_of(rel)));
+
+		if (rows < fewest)
+		{
+			fewest = rows;
+			shed = rel;
+		}
+	}
+	return shed >= 0 ? without_relation(request, tree, shed) : NULL;
 }

@@ -12,4 +12,11 @@
 extern const JoinTree *pipeline_complete(const SearchRequest *request, const JoinTree *first,
                                          const JoinTree *whole, double max_cost);
 
+/*
+ * The tree without the one relation, not in "needed", whose absence lowers its rows the most.
+ * Returns NULL if none can go, or none lowers them.
+ */
+extern const JoinTree *pipeline_shed(const SearchRequest *request, const JoinTree *tree,
+                                     RelSet needed);
+
 #endif
