@@ -191,6 +191,11 @@ SELECT try('SELECT DISTINCT r.id FROM regions r, shops s, sales WHERE region = r
 SELECT try('SELECT min(id) FROM shops, nothing');
 SELECT try('SELECT DISTINCT r.id FROM shops s LEFT JOIN regions r ON r.id = region
             JOIN sales ON shop = s.id');
+-- A CTE, unless one of its readers counts.
+\set cte 'WITH w AS (SELECT id ' :sold ') '
+SELECT try(:'cte' || 'SELECT max(id) FROM w WHERE id + 1 IN (SELECT id FROM w)');
+SELECT try(:'cte' || 'SELECT max(id), (SELECT count(*) FROM w) FROM w');
+SELECT try(:'cte' || ', v AS (SELECT * FROM w) SELECT * FROM v WHERE id IN (SELECT id FROM w)');
 -- Left alone: duplicates show, both sides are read, or the join does not filter.
 SELECT try('SELECT max(id), count(*) ' || :'sold');
 SELECT try('SELECT max(id) ' || :'sold' || ' HAVING sum(id) = 10');

@@ -9,10 +9,56 @@
 #include "rewrite/duplicates.h"
 #include "rewrite/harmless.h"
 
-static bool input_is_a_set(const QueryLevel *level);
+typedef struct ReaderSearch
+{
+	const QueryLevel *cte;
+	bool sees_duplicates;
+} ReaderSearch;
+
+static bool ignores_duplicates(const QueryLevel *level, bool may_follow_cte);
+static bool input_is_a_set(const QueryLevel *level, bool may_follow_cte);
 
 static bool
-output_is_a_set(const QueryLevel *level)
+reads_cte(const QueryLevel *level, const QueryLevel *cte)
+{
+	const char *name = castNode(CommonTableExpr, cte->holder)->ctename;
+	Index levels_up = 0;
+	ListCell *cell;
+
+	for (const QueryLevel *up = level; up->query != cte->parent->query; up = up->parent)
+		levels_up++;
+	foreach (cell, level->query->rtable)
+	{
+		const RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->rtekind == RTE_CTE && rte->ctelevelsup == levels_up &&
+		    strcmp(rte->ctename, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Following a reader into the readers of its own CTE could take exponential time. */
+static void
+judge_reader(QueryLevel *level, void *context)
+{
+	ReaderSearch *search = context;
+
+	if (reads_cte(level, search->cte) && !ignores_duplicates(level, false))
+		search->sees_duplicates = true;
+}
+
+static bool
+readers_ignore_duplicates(const QueryLevel *cte)
+{
+	ReaderSearch search = {cte, castNode(CommonTableExpr, cte->holder)->cterecursive};
+
+	rewrite_visit_levels(cte->parent, judge_reader, &search);
+	return !search.sees_duplicates;
+}
+
+static bool
+output_is_a_set(const QueryLevel *level, bool may_follow_cte)
 {
 	if (level->holder == NULL || level->query->limitCount != NULL ||
 	    level->query->limitOffset != NULL)
@@ -23,7 +69,9 @@ output_is_a_set(const QueryLevel *level)
 
 		return type == EXISTS_SUBLINK || type == ANY_SUBLINK || type == ALL_SUBLINK;
 	}
-	return IsA(level->holder, RangeTblEntry) && input_is_a_set(level);
+	if (IsA(level->holder, CommonTableExpr))
+		return may_follow_cte && readers_ignore_duplicates(level);
+	return input_is_a_set(level, may_follow_cte);
 }
 
 /* Is "branch" a leaf under the node, whose duplicates a set operation removes? */
@@ -56,8 +104,8 @@ counts_duplicates(Node *node, int *depth)
 	return expression_tree_walker(node, counts_duplicates, depth);
 }
 
-bool
-level_ignores_duplicates(const QueryLevel *level)
+static bool
+ignores_duplicates(const QueryLevel *level, bool may_follow_cte)
 {
 	const Query *query = level->query;
 
@@ -68,18 +116,25 @@ level_ignores_duplicates(const QueryLevel *level)
 	    query->havingQual != NULL)
 		return !counts_duplicates((Node *) query->targetList, &(int){0}) &&
 		       !counts_duplicates(query->havingQual, &(int){0});
-	return !query->hasWindowFuncs && (query->distinctClause != NIL || output_is_a_set(level));
+	return !query->hasWindowFuncs &&
+	       (query->distinctClause != NIL || output_is_a_set(level, may_follow_cte));
 }
 
 /* For a subquery in FROM or in a set operation. */
 static bool
-input_is_a_set(const QueryLevel *level)
+input_is_a_set(const QueryLevel *level, bool may_follow_cte)
 {
 	Node *operations = level->parent->query->setOperations;
 
 	if (operations != NULL)
-		return branch_is_a_set(level, operations, output_is_a_set(level->parent));
-	return level_ignores_duplicates(level->parent);
+		return branch_is_a_set(level, operations, output_is_a_set(level->parent, may_follow_cte));
+	return ignores_duplicates(level->parent, may_follow_cte);
+}
+
+bool
+level_ignores_duplicates(const QueryLevel *level)
+{
+	return ignores_duplicates(level, true);
 }
 
 bool

@@ -141,6 +141,13 @@ walk_level(const LevelWalk *outer, Query *query, Node *holder)
 	walk.visit(&level, walk.context);
 }
 
+void
+rewrite_visit_levels(const QueryLevel *level, void (*visit)(QueryLevel *level, void *context),
+                     void *context)
+{
+	walk_level(&(LevelWalk){level->parent, visit, context}, level->query, level->holder);
+}
+
 static void
 note_candidates(QueryLevel *level, void *context)
 {

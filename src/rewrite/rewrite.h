@@ -38,6 +38,10 @@ extern const Rewrite decorrelation_rewrite;
 extern const Rewrite not_in_rewrite;
 extern const Rewrite semi_join_rewrite;
 
+/* Visits the levels below this one, inner ones first, and then this one. */
+extern void rewrite_visit_levels(const QueryLevel *level,
+                                 void (*visit)(QueryLevel *level, void *context), void *context);
+
 /*
  * To be called by "apply" for each change that it has found legal, before it changes anything.
  * False means that this attempt does without the change. True names it in EXPLAIN (CBO), with the

@@ -33,6 +33,7 @@ SHAPES: dict[str, tuple[float, Callable[[Dice, Schema], Iterator[Query]]]] = {
 
 # A run of all the families must see each of these rewrites applied.
 _EXPECTED_REWRITES = [
+    "aggregate_pushdown",
     "decorrelation",
     "NOT IN to anti-join",
     "semi-join introduction",

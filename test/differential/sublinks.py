@@ -137,8 +137,13 @@ class _Generator:
             body.conditions.append(self._test(body.columns))
         operation = self.dice.choice(["UNION", "INTERSECT", "EXCEPT", "UNION ALL", "EXCEPT ALL"])
         values = "SELECT * FROM (VALUES (1), (1), (2), (3)) v"
+        reader = self.dice.choice(["max(c0) FROM d", "count(*) FROM d", "count(*) FROM e"])
         return self.dice.choice(
             [
+                f"SELECT * FROM (WITH d AS (SELECT {x} AS c0{body}), e AS (SELECT * FROM d)\n"
+                f"SELECT DISTINCT c0, (SELECT {reader}) AS c1 FROM d) r",
+                f"SELECT * FROM (WITH d AS (SELECT {x} AS c0{body})\n"
+                f"SELECT c0 FROM d {operation} SELECT c0 FROM d WHERE c0 > 1) r",
                 f"SELECT DISTINCT {x} AS c0, {y} AS c1{body}",
                 f"SELECT DISTINCT {x} AS c0, count(*) OVER () AS c1{body}",
                 f"SELECT min({x}) AS c0, max({y}) AS c1, count(DISTINCT {y}) AS c2{body}",
