@@ -92,6 +92,13 @@ CREATE FUNCTION writes(int) RETURNS bool STABLE LANGUAGE plpgsql AS 'BEGIN RETUR
 SELECT sources('SELECT * FROM accounts WHERE writes(divisor)');
 SELECT count(*) FROM traces;
 
+-- A function that takes far longer than it declares is given up after a few calls.
+CREATE FUNCTION slow(int) RETURNS bool STABLE LANGUAGE plpgsql COST 1
+AS 'BEGIN FOR i IN 1..1000000 LOOP END LOOP; RETURN count_call(); END';
+SELECT nextval('calls') AS before \gset
+SELECT sources('SELECT * FROM parts WHERE slow(id)');
+SELECT nextval('calls') - :before BETWEEN 2 AND 100;
+
 -- No function sees a value that the role may not read, and no estimate depends on one.
 CREATE ROLE regress_cbo_clerk;
 GRANT USAGE ON SCHEMA cbo TO regress_cbo_clerk;

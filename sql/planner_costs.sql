@@ -116,9 +116,11 @@ AS $$ BEGIN RETURN set_config('from_collapse_limit', '3', true); END $$;
 SELECT count(*) FROM games WHERE score < sets();
 TABLE changed_settings;
 
--- A query that is planned inside another's planning sees the user's settings.
+-- A query that is planned inside another's planning sees the user's settings, and its function's.
 CREATE FUNCTION inner_algorithms() RETURNS text IMMUTABLE LANGUAGE plpgsql
 AS $$ BEGIN RETURN algorithms('SELECT * FROM teams t JOIN games g ON g.team = t.id'); END $$;
 SELECT DISTINCT inner_algorithms() FROM teams t JOIN games g ON g.team = t.id;
+ALTER FUNCTION inner_algorithms SET enable_hashjoin = off SET enable_nestloop = off;
+SELECT inner_algorithms();
 
 \i :teardown

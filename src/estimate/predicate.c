@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <time.h>
+
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "access/xact.h"
@@ -29,6 +31,26 @@
 
 /* Built-in functions all claim the cost of one operator; those that can fail take several. */
 #define FALLIBLE_COST_FACTOR 8.0
+
+/*
+ * A function may cost far more than it declares: a password hash claims one operator and takes a
+ * tenth of a second. A run ends once it has taken this many nanoseconds of processor time, plus
+ * this many times what was declared.
+ */
+#define OVERRUN_TIME 10e6
+#define OVERRUN_FACTOR 100.0
+
+/* Of the innermost run_trapping_errors(). */
+typedef struct RunTime
+{
+	clock_t started;
+	double declared;
+} RunTime;
+
+static RunTime run_time;
+
+/* The statement in which a run last overran. Its partitions and later rounds do not try again. */
+static TimestampTz overrun_statement;
 
 static bool
 is_builtin(Oid oid)
@@ -173,6 +195,8 @@ predicate_create(PlannerInfo *root, RestrictInfo *source)
 	/* Trapping an error takes a subtransaction, which parallel mode forbids. */
 	if (predicate->can_fail && IsInParallelMode())
 		return NULL;
+	if (predicate->can_fail && overrun_statement == GetCurrentStatementStartTimestamp())
+		return NULL;
 	predicate->cost = Max(qual_row_cost(root, list_make1(source)), NANOSECONDS_PER_OPERATOR) *
 	                  (predicate->can_fail ? FALLIBLE_COST_FACTOR : 1);
 	return predicate;
@@ -223,11 +247,35 @@ predicate_start(Predicate *predicate)
 	predicate->state = ExecInitQual(list_make1(clause), NULL);
 }
 
+static void
+check_for_overrun(void)
+{
+	double taken = (double) (clock() - run_time.started) * 1e9 / CLOCKS_PER_SEC;
+
+	if (taken <= OVERRUN_TIME + Min(OVERRUN_FACTOR * run_time.declared, cbo_planning_budget * 1e6))
+		return;
+	overrun_statement = GetCurrentStatementStartTimestamp();
+	elog(ERROR, "a condition is too slow to run on a sample");
+}
+
 bool
 predicate_holds(Predicate *predicate)
 {
 	CHECK_FOR_INTERRUPTS();
-	return ExecQualAndReset(predicate->state, predicate->context);
+	if (!predicate->can_fail)
+		return ExecQualAndReset(predicate->state, predicate->context);
+
+	/* A first call may load a library or compile a pattern, and is not counted. */
+	bool is_first = predicate->calls++ == 0;
+	clock_t before = is_first ? clock() : 0;
+	bool holds = ExecQualAndReset(predicate->state, predicate->context);
+
+	run_time.declared += predicate->cost;
+	if (is_first)
+		run_time.started += clock() - before;
+	else if ((predicate->calls & (predicate->calls - 1)) == 0) /* The clock is slow to read. */
+		check_for_overrun();
+	return holds;
 }
 
 /* Cancels, timeouts, recovery conflicts and deadlocks are addressed to the statement. */
@@ -245,10 +293,12 @@ run_trapping_errors(void (*work)(void *), void *arg)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
+	RunTime enclosing = run_time;
 	ErrorData *volatile error = NULL;
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
+	run_time = (RunTime){.started = clock()};
 	PG_TRY();
 	{
 		work(arg);
@@ -265,6 +315,7 @@ run_trapping_errors(void (*work)(void *), void *arg)
 	RollbackAndReleaseCurrentSubTransaction();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+	run_time = enclosing;
 	if (error != NULL && must_propagate(error->sqlerrcode))
 		ReThrowError(error);
 	return error == NULL;

@@ -18,6 +18,7 @@ typedef struct Predicate
 	bool *nulls;
 	ExprState *state;
 	ExprContext *context;
+	int calls;
 } Predicate;
 
 /* NULL if the condition is not safe to run while planning, or reads what the role may not. */

@@ -63,17 +63,40 @@ write_settings(const BorrowedSettings *settings)
 	parallel_setup_cost = settings->parallel_setup_cost;
 }
 
+#define BORROWED(name) #name, offsetof(BorrowedSettings, name), sizeof(name)
+
+static const struct
+{
+	const char *name;
+	size_t offset;
+	size_t size;
+} borrowed[BORROWED_SETTING_COUNT] = {
+    {BORROWED(from_collapse_limit)}, {BORROWED(join_collapse_limit)}, {BORROWED(random_page_cost)},
+    {BORROWED(enable_hashjoin)},     {BORROWED(enable_mergejoin)},    {BORROWED(enable_nestloop)},
+    {BORROWED(enable_material)},     {BORROWED(parallel_setup_cost)}};
+
 static const struct config_generic *
 borrowed_setting(int number)
 {
-	static const char *const names[BORROWED_SETTING_COUNT] = {
-	    "from_collapse_limit", "join_collapse_limit", "random_page_cost", "enable_hashjoin",
-	    "enable_mergejoin",    "enable_nestloop",     "enable_material",  "parallel_setup_cost"};
 	static const struct config_generic *settings[BORROWED_SETTING_COUNT];
 
 	if (settings[number] == NULL)
-		settings[number] = cbo_find_setting(names[number]);
+		settings[number] = cbo_find_setting(borrowed[number].name);
 	return settings[number];
+}
+
+/* For a function's queries: the user's settings, except those that the function has set itself. */
+static void
+return_settings(const Planning *enclosing)
+{
+	BorrowedSettings current = read_settings();
+	BorrowedSettings wanted = enclosing->user_settings;
+
+	for (int i = 0; i < BORROWED_SETTING_COUNT; i++)
+		if (borrowed_setting(i)->stack != enclosing->saved_values[i])
+			memcpy((char *) &wanted + borrowed[i].offset, (char *) &current + borrowed[i].offset,
+			       borrowed[i].size);
+	write_settings(&wanted);
 }
 
 /*
@@ -118,7 +141,7 @@ planning_begin(Planning *planning, bool is_active)
 	                       .context = CurrentMemoryContext,
 	                       .outer_settings = read_settings()};
 	if (current_planning() != NULL)
-		write_settings(&innermost->user_settings);
+		return_settings(innermost);
 	planning->user_settings = read_settings();
 	innermost = planning;
 	record_planner_enter();
