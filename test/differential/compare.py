@@ -88,8 +88,7 @@ def _run(
     connection.notices.clear()
     rows, error = [], None
     try:
-        connection.execute(";".join([*case.setup(enable), timeout]))
-        rows = connection.execute(statement)
+        rows = connection.execute(";".join([*case.setup(enable), timeout, statement]))
     except ConnectionLost:
         raise
     except DatabaseError as raised:

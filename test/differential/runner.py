@@ -23,7 +23,7 @@ from .settings import generate_settings
 from .sublinks import generate_sublink_queries
 
 DEFAULT_SEED = 1
-DEFAULT_QUERIES = 8000
+DEFAULT_QUERIES = 6000  # About a minute.
 
 # The families of statements, and the weight of each.
 SHAPES: dict[str, tuple[float, Callable[[Dice, Schema], Iterator[Query]]]] = {
