@@ -100,7 +100,7 @@ SELECT algorithms(:'guessed'), work(:'guessed') * 20 < stock_work(:'guessed');
 -- Planning borrows some settings. They are the user's again afterwards, however it ends.
 CREATE VIEW changed_settings AS
 SELECT name, setting FROM pg_settings
-WHERE (name LIKE 'enable\_%' OR name LIKE '%collapse\_limit' OR name = 'random_page_cost')
+WHERE (name LIKE 'enable\_%' OR name LIKE '%collapse\_limit' OR name LIKE '%\_cost')
       AND setting <> reset_val;
 CREATE FUNCTION fails() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN 1 / 0; END';
 \set VERBOSITY terse
