@@ -175,7 +175,9 @@ without_relation(const SearchRequest *request, const JoinTree *tree, int rel)
 
 	/* A hash join may have its preserved side as the inner one. */
 	bool is_swapped = is_preserved_side(request->graph, inner->set, outer->set);
-	JoinPair pair = {tree->kind, is_swapped ? inner : outer, is_swapped ? outer : inner};
+	JoinPair pair = {.kind = tree->kind,
+	                 .left = is_swapped ? inner : outer,
+	                 .right = is_swapped ? outer : inner};
 	JoinTree *join = request->allocate(request->context, sizeof(JoinTree));
 
 	*join = (JoinTree){.set = relset_union(outer->set, inner->set),
