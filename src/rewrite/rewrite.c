@@ -2,7 +2,8 @@
  * Applies the rewrites, and chooses among them by planning the statement with and without.
  *
  * The choice is greedy: each rewrite starts from the best form so far. It is first tried at all the
- * places where it is legal, and then with each place toggled, for as long as planning repays.
+ * places where it is legal, and then, if that moved the cost, with each place toggled, for as long
+ * as planning repays.
  */
 #include "postgres.h"
 
@@ -45,6 +46,9 @@ static const Rewrite *const rewrites[] = {
  * scan, so a greater gain means that each row scans, and a few such rows repay the rewrite.
  */
 #define FAR_CHEAPER 0.003
+
+/* A rewrite that leaves the cost below this multiple is unlikely to hide a gain behind a loss. */
+#define CLEARLY_DEARER 1.2
 
 /* About the nanoseconds that planning takes for each entry of the range table. */
 #define PLANNING_TIME_PER_RELATION 40e3
@@ -94,7 +98,10 @@ typedef struct Contest
 	const PlannedStmt *original;
 	Form best;
 	int extra_plannings;
-	int plannings_of_rewrite; /* those for the rewrite that is being tried */
+
+	/* Of the rewrite that is being tried. */
+	List *tried_queries;
+	bool has_moved_cost;
 } Contest;
 
 typedef struct LevelWalk
@@ -247,14 +254,14 @@ cost_of(const Contest *contest, const Form *form)
 static bool
 repays_planning(const Contest *contest, const Form *rival)
 {
-	bool is_first = contest->plannings_of_rewrite == 0;
+	bool is_first = contest->tried_queries == NIL;
 	int plannings = is_first ? 1 : contest->extra_plannings + 1;
 	double budget_share = is_first ? BUDGET_FOR_FIRST_TRIALS : BUDGET_FOR_FURTHER_TRIALS;
 	double expected_time = cost_of(contest, rival) * NANOSECONDS_PER_COST_UNIT;
 	double planning_time = list_length(contest->original->rtable) * PLANNING_TIME_PER_RELATION;
 	double search_time = (double) current_planning()->steps_spent * SEARCH_STEP_NANOSECONDS;
 
-	return contest->plannings_of_rewrite < MOST_PLANNINGS_PER_REWRITE &&
+	return list_length(contest->tried_queries) < MOST_PLANNINGS_PER_REWRITE &&
 	       search_time <= cbo_planning_budget * 1e6 * budget_share &&
 	       planning_time * plannings < expected_time * EFFORT_SHARE;
 }
@@ -322,9 +329,13 @@ try_places(Contest *contest, const Form *base, const Rewrite *rewrite, int varia
 
 	/* Without an identifier, pg_stat_statements does not count a further planning. */
 	form.query->queryId = 0;
+	if (list_member(contest->tried_queries, form.query))
+		return false;
 	contest->extra_plannings++;
-	contest->plannings_of_rewrite++;
+	contest->tried_queries = lappend(contest->tried_queries, form.query);
 	plan_form(contest, &form, copyObject(form.query));
+	contest->has_moved_cost |= cost_of(contest, &form) < CLEARLY_CHEAPER * cost_of(contest, base) ||
+	                           cost_of(contest, &form) > CLEARLY_DEARER * cost_of(contest, base);
 
 	bool wins = beats_best(contest, base, &form);
 	const Form *loser = wins ? &contest->best : &form;
@@ -344,8 +355,6 @@ try_rewrite(Contest *contest, const Rewrite *rewrite)
 	int places = 0;
 	int found;
 
-	contest->plannings_of_rewrite = 0;
-
 	/* An early form must not end the trials by beating a cost that was overstated. */
 	for (int variant = 0; variant <= rewrite->extra_variants && repays_planning(contest, &base);
 	     variant++)
@@ -360,7 +369,7 @@ try_rewrite(Contest *contest, const Rewrite *rewrite)
 			best_variant = variant;
 		}
 	}
-	if (places < 2)
+	if (places < 2 || !contest->has_moved_cost)
 		return;
 	for (int place = 0; place < places && repays_planning(contest, &contest->best); place++)
 	{
@@ -434,6 +443,8 @@ hold_contest(Contest *contest, Choices candidates)
 		return;
 	for (int i = 0; rewrites[i] != NULL; i++)
 	{
+		contest->tried_queries = NIL;
+		contest->has_moved_cost = false;
 		if (candidates & ((Choices) 1 << i))
 			(cbo_force_rewrites ? force_rewrite : try_rewrite)(contest, rewrites[i]);
 	}
