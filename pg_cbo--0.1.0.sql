@@ -180,6 +180,14 @@ CREATE FUNCTION cbo.stats_cache_bytes() RETURNS bigint
 AS 'MODULE_PATHNAME', 'cbo_stats_cache_bytes' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION cbo.stats_cache_bytes() IS 'the memory that this session keeps statistics in';
 
+-- Rewrites
+
+CREATE FUNCTION cbo.rely(rel regclass, constraint_name text, relied boolean DEFAULT true)
+RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_rely' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION cbo.rely(regclass, text, boolean) IS
+    'vouches that no row violates a foreign key, so that joins on it can be removed';
+
 -- EXPLAIN
 
 CREATE FUNCTION cbo.explain(query text, options text DEFAULT '') RETURNS SETOF text

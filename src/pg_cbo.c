@@ -5,6 +5,7 @@
 
 #include "explain/option.h"
 #include "planner/hooks.h"
+#include "rewrite/rely.h"
 #include "settings.h"
 #include "stats/stats.h"
 #include "status.h"
@@ -19,6 +20,7 @@ _PG_init(void)
 	settings_define();
 	stats_init();
 	cbo_status_init();
+	rely_init();
 	planner_hooks_install();
 	explain_option_init(); /* after the planner's hooks */
 }

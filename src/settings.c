@@ -33,6 +33,11 @@ int cbo_force_variant = 0;
 bool cbo_decorrelation = true;
 bool cbo_not_in_anti_join = true;
 bool cbo_semi_join_introduction = true;
+bool cbo_join_inference = true;
+bool cbo_join_elimination = true;
+bool cbo_limit_pushdown = true;
+bool cbo_cte_filter_pushdown = true;
+bool cbo_cte_column_pruning = true;
 bool cbo_aggregate_pushdown = true;
 
 static const struct config_enum_entry estimator_names[] = {{"sketch", ESTIMATOR_SKETCH, false},
@@ -145,6 +150,18 @@ settings_define(void)
 	define_bool("cbo.not_in_anti_join", "Lets NOT IN become an anti-join.", &cbo_not_in_anti_join);
 	define_bool("cbo.semi_join_introduction", "Lets joins that only filter become semi-joins.",
 	            &cbo_semi_join_introduction);
+	define_bool("cbo.join_inference", "Lets ranges, lists and null tests be inferred from joins.",
+	            &cbo_join_inference);
+	define_bool("cbo.join_elimination", "Lets joins that cannot change the result be removed.",
+	            &cbo_join_elimination);
+	define_bool("cbo.limit_pushdown", "Lets LIMIT be repeated below left joins and in UNION ALL.",
+	            &cbo_limit_pushdown);
+	define_bool("cbo.cte_filter_pushdown",
+	            "Lets a CTE that is read more than once apply its readers' filters.",
+	            &cbo_cte_filter_pushdown);
+	define_bool("cbo.cte_column_pruning",
+	            "Lets a CTE that is read more than once omit unread columns.",
+	            &cbo_cte_column_pruning);
 	define_bool("cbo.aggregate_pushdown", "Lets rows be grouped before they are joined.",
 	            &cbo_aggregate_pushdown);
 

@@ -54,6 +54,11 @@ extern int cbo_force_variant;
 extern bool cbo_decorrelation;
 extern bool cbo_not_in_anti_join;
 extern bool cbo_semi_join_introduction;
+extern bool cbo_join_inference;
+extern bool cbo_join_elimination;
+extern bool cbo_limit_pushdown;
+extern bool cbo_cte_filter_pushdown;
+extern bool cbo_cte_column_pruning;
 extern bool cbo_aggregate_pushdown;
 
 extern void settings_define(void);

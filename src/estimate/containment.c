@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "estimate/containment.h"
+#include "estimate/key_filters.h"
 
 /* Of the relations that hold all columns of a composite key, this many are consulted. */
 #define MAX_KEY_HOLDERS 4
@@ -21,6 +22,10 @@ typedef struct KeyMatch
 	double own_ndv;   /* the added relation's */
 	double own_share; /* of its rows, those with no null in the key */
 	double other_share;
+
+	/* The same for the rows that pass the filters on the keys. */
+	double filtered_domain;
+	double filtered_own_share;
 } KeyMatch;
 
 KeyMask
@@ -110,6 +115,25 @@ smallest_key(const KeyClass *equals, RelSet holders)
 	return equals->keys[i];
 }
 
+static void
+apply_key_filters(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, RelSet holders,
+                  KeyMatch *match)
+{
+	KeyMask unfiltered = keys;
+
+	match->filtered_domain = match->domain;
+	keymask_foreach (slot, keys)
+	{
+		if (rel->keys[slot]->filter_share >= 1)
+			continue;
+		match->filtered_domain *= shared_domain_share(problem, rel->keys[slot], holders);
+		unfiltered &= ~keymask_of(slot);
+	}
+	match->filtered_domain = Max(match->filtered_domain, 1);
+	match->filtered_own_share =
+	    unfiltered == keys ? match->own_share : not_null_share(rel, unfiltered);
+}
+
 static KeyMatch
 match_keys(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, RelSet holders)
 {
@@ -120,7 +144,7 @@ match_keys(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, RelS
 	double other_ndv = smallest->ndv;
 
 	/* Keys that have been through a join are not null. */
-	match.other_share = is_alone ? 1 - smallest->null_share : 1;
+	match.other_share = is_alone && smallest->filter_share >= 1 ? 1 - smallest->null_share : 1;
 	if ((keys & (keys - 1)) != 0)
 	{
 		int consulted = 0;
@@ -151,6 +175,7 @@ match_keys(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, RelS
 		match.domain = Max(Min(rel->scan->table_rows, other->scan->table_rows), 1);
 	if (match.own_ndv == 0)
 		match.own_ndv = Min(match.domain, Max(rel->scan->table_rows, 1));
+	apply_key_filters(problem, rel, keys, holders, &match);
 	return match;
 }
 
@@ -158,7 +183,7 @@ match_keys(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, RelS
 static KeyMatch
 match_all_keys(const JoinProblem *problem, RelSet joined, const ProblemRel *rel, KeyMask keys)
 {
-	KeyMatch all = {1, 1, 1, 1};
+	KeyMatch all = {1, 1, 1, 1, 1, 1};
 
 	while (keys != 0)
 	{
@@ -183,6 +208,8 @@ match_all_keys(const JoinProblem *problem, RelSet joined, const ProblemRel *rel,
 		all.own_ndv *= match.own_ndv;
 		all.own_share *= match.own_share;
 		all.other_share *= match.other_share;
+		all.filtered_domain *= match.filtered_domain;
+		all.filtered_own_share *= match.filtered_own_share;
 		keys &= ~together;
 	}
 	return all;
@@ -240,7 +267,7 @@ forecast_step(const JoinProblem *problem, RelSet joined, const JoinStep *step, d
 
 		KeyMatch match = match_all_keys(problem, joined, rel, keys);
 
-		forecast.fanout *= match.own_share * match.other_share / match.domain;
+		forecast.fanout *= match.filtered_own_share * match.other_share / match.filtered_domain;
 		if (step->kind != JOIN_KIND_INNER && keys != 0)
 		{
 			double table_rows = Max(rel->scan->table_rows, 1);
@@ -248,7 +275,7 @@ forecast_step(const JoinProblem *problem, RelSet joined, const JoinStep *step, d
 			double ndv =
 			    ndv_after_filter(Min(match.own_ndv, table_rows), table_rows, kept / table_rows);
 
-			forecast.match_rate *= match.other_share * Min(ndv / match.domain, 1);
+			forecast.match_rate *= match.other_share * Min(ndv / match.filtered_domain, 1);
 		}
 	}
 	forecast.match_rate = Min(forecast.match_rate, forecast.fanout);

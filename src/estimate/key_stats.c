@@ -10,19 +10,17 @@
 #include "parser/parsetree.h"
 #include "utils/selfuncs.h"
 
+#include "estimate/key_filters.h"
 #include "estimate/key_stats.h"
 #include "estimate/table.h"
 #include "settings.h"
-
-/* Subqueries within subqueries through which a key is traced to its table. */
-#define MAX_TRACE_DEPTH 8
 
 /* Statistics speak for a column while its table is within this factor of the size they saw. */
 #define KEY_STATS_GROWTH_LIMIT 2.0
 
 static double domain_size(PlannerInfo *root, Node *expr, int depth);
 
-static PlannerInfo *
+PlannerInfo *
 cte_root(PlannerInfo *root, RangeTblEntry *rte)
 {
 	ListCell *cell;
@@ -43,6 +41,21 @@ cte_root(PlannerInfo *root, RangeTblEntry *rte)
 	return NULL;
 }
 
+RelOptInfo *
+rel_of_column(PlannerInfo *root, Node *expr, Var **column)
+{
+	while (IsA(expr, RelabelType))
+		expr = (Node *) ((RelabelType *) expr)->arg;
+
+	Var *var = (Var *) expr;
+
+	if (!IsA(var, Var) || var->varattno <= 0 || var->varlevelsup > 0 || var->varno <= 0 ||
+	    var->varno >= root->simple_rel_array_size)
+		return NULL;
+	*column = var;
+	return root->simple_rel_array[var->varno];
+}
+
 static double
 output_domain_size(PlannerInfo *subroot, AttrNumber attnum, int depth)
 {
@@ -61,17 +74,10 @@ output_domain_size(PlannerInfo *subroot, AttrNumber attnum, int depth)
 static double
 domain_size(PlannerInfo *root, Node *expr, int depth)
 {
-	while (IsA(expr, RelabelType))
-		expr = (Node *) ((RelabelType *) expr)->arg;
-	if (!IsA(expr, Var) || depth > MAX_TRACE_DEPTH)
-		return 0;
+	Var *var;
+	RelOptInfo *rel = depth <= MAX_TRACE_DEPTH ? rel_of_column(root, expr, &var) : NULL;
 
-	Var *var = (Var *) expr;
-	RelOptInfo *rel = var->varno > 0 && var->varno < root->simple_rel_array_size
-	                      ? root->simple_rel_array[var->varno]
-	                      : NULL;
-
-	if (rel == NULL || var->varattno <= 0 || var->varlevelsup > 0)
+	if (rel == NULL)
 		return 0;
 
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
@@ -101,7 +107,7 @@ domain_size(PlannerInfo *root, Node *expr, int depth)
 	VariableStatData column;
 	bool is_guess;
 
-	examine_variable(root, expr, 0, &column);
+	examine_variable(root, (Node *) var, 0, &column);
 
 	double ndv = get_variable_numdistinct(&column, &is_guess);
 
@@ -202,6 +208,8 @@ keys_describe(JoinProblem *problem)
 		for (int slot = 0; slot < rel->nkeys; slot++)
 		{
 			rel->keys[slot]->skew = 1;
+			rel->keys[slot]->filter_share =
+			    column_filter_share(problem->root, (Node *) rel->keys[slot]->expr);
 			if (!describe_from_own_stats(problem->root, rel, rel->keys[slot]))
 				describe_from_postgres(problem->root, rel, rel->keys[slot]);
 		}

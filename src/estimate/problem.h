@@ -40,7 +40,8 @@ typedef struct JoinKey
 
 	double ndv; /* before the relation's filters; 0 if unknown */
 	double null_share;
-	double skew; /* a row's key occurs this many times as often as the average key */
+	double filter_share; /* of rows that pass the filters on the key alone; no null does */
+	double skew;         /* a row's key occurs this many times as often as the average key */
 	double max_frequency;
 	bool has_stats; /* of pg_cbo's own */
 } JoinKey;

@@ -6,6 +6,7 @@
 #include "utils/selfuncs.h"
 
 #include "estimate/hive.h"
+#include "estimate/key_filters.h"
 #include "estimate/scan_rows.h"
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
@@ -79,10 +80,14 @@ estimate_computed(PlannerInfo *root, RelOptInfo *rel)
 			guessed *= Max(share, LEAST_GUESSED_SELECTIVITY);
 		}
 	}
-	if (guessed < 1)
+
+	double applied = cte_filter_share(root, rel, informed);
+
+	if (guessed < 1 || applied < 1)
 	{
-		estimate->rows =
-		    rel->tuples * guessed * clauselist_selectivity(root, informed, 0, JOIN_INNER, NULL);
+		double known = clauselist_selectivity(root, informed, 0, JOIN_INNER, NULL) / applied;
+
+		estimate->rows = rel->tuples * guessed * Min(known, 1);
 		estimate->source = "guess";
 	}
 	return estimate;

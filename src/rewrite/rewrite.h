@@ -34,7 +34,12 @@ typedef struct Rewrite
 	void (*apply)(QueryLevel *level);
 } Rewrite;
 
+extern const Rewrite cte_column_rewrite;
+extern const Rewrite cte_filter_rewrite;
 extern const Rewrite decorrelation_rewrite;
+extern const Rewrite join_elimination_rewrite;
+extern const Rewrite join_inference_rewrite;
+extern const Rewrite limit_pushdown_rewrite;
 extern const Rewrite not_in_rewrite;
 extern const Rewrite semi_join_rewrite;
 

@@ -82,3 +82,4 @@ class Table:
     statements: list[str]
     is_view: bool = False
     has_key: bool = False  # Whether a foreign key can refer to its id.
+    parent: Table | None = None  # The table that its last column refers to.

@@ -15,6 +15,7 @@ from test.harness.libpq import Connection, DatabaseError
 from test.harness.suites import Tally
 from test.harness.system import ROOT, HarnessError
 
+from .algebra import generate_algebra_queries
 from .compare import TEARDOWN, Case, Judgement, Verdict, judge
 from .model import Dice
 from .queries import Query, generate_queries
@@ -29,10 +30,16 @@ DEFAULT_QUERIES = 6000  # About a minute.
 SHAPES: dict[str, tuple[float, Callable[[Dice, Schema], Iterator[Query]]]] = {
     "general": (10, generate_queries),
     "sublinks": (3, generate_sublink_queries),
+    "algebra": (3, generate_algebra_queries),
 }
 
 # A run of all the families must see each of these rewrites applied.
 _EXPECTED_REWRITES = [
+    "CTE column pruning",
+    "CTE filter pushdown",
+    "join elimination",
+    "join inference",
+    "limit pushdown",
     "aggregate_pushdown",
     "decorrelation",
     "NOT IN to anti-join",

@@ -144,7 +144,7 @@ class _TableMaker:
     def _create_plain(self) -> None:
         parents = [table for table in self.earlier if table.has_key and table.rows > 1]
         if parents and self.dice.chance(0.5):
-            parent = self.dice.choice(parents)
+            parent = self.table.parent = self.dice.choice(parents)
             self.columns.append(
                 _Column(
                     Value("parent_id", Kind.NUMBER, parent.rows / 2),
@@ -154,6 +154,8 @@ class _TableMaker:
             )
         self._emit(f"CREATE TABLE {self.name} (dropped int, {self._declarations()})")
         self._emit(f"ALTER TABLE {self.name} DROP dropped")
+        if self.table.parent:
+            self._emit(f"SELECT cbo.rely('{self.name}', '{self.name}_parent_id_fkey')")
         if self.dice.chance(0.75):
             self._emit(f"ALTER TABLE {self.name} ADD PRIMARY KEY (id)")
             self.table.has_key = True

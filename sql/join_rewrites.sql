@@ -1,0 +1,203 @@
+CREATE EXTENSION pg_cbo;
+SET cbo.force_rewrites = on;
+SET cbo.decorrelation = off;
+SET cbo.semi_join_introduction = off;
+SET max_parallel_workers_per_gather = 0;
+\pset format unaligned
+\pset tuples_only on
+\set VERBOSITY terse
+
+CREATE FUNCTION result_of(query text, enable bool) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    result text;
+BEGIN
+    PERFORM set_config('cbo.enable', enable::text, true);
+    EXECUTE format('SELECT count(*) || '' rows '' || coalesce(md5(string_agg(q::text, '','' '
+                   'ORDER BY q::text COLLATE "C")), '''') FROM (%s) q', query) INTO result;
+    RETURN result;
+EXCEPTION WHEN OTHERS THEN
+    RETURN 'ERROR: ' || SQLERRM;
+END $$;
+
+CREATE FUNCTION rewrites_of(query text) RETURNS text LANGUAGE sql SET cbo.enable = on AS $$
+    SELECT coalesce(string_agg(format('%s (%s)', rewrite ->> 'Name', rewrite ->> 'Detail'), '; '), 'none')
+    FROM cbo.explain(query, 'FORMAT JSON') AS plan,
+         jsonb_array_elements(plan::jsonb -> 0 -> 'CBO' -> 'Rewrites') AS rewrite
+    WHERE rewrite ->> 'Name' ~ '^(join|limit|CTE) '
+$$;
+
+-- The rewrites, and the number of rows if they are PostgreSQL's own.
+CREATE FUNCTION try(query text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    expected text = result_of(query, false);
+BEGIN
+    IF result_of(query, true) <> expected THEN
+        RETURN 'WRONG ANSWER';
+    END IF;
+    RETURN CASE WHEN expected LIKE 'ERROR%' THEN expected
+                ELSE rewrites_of(query) || ': ' || split_part(expected, ' ', 1) END;
+END $$;
+
+CREATE FUNCTION plan_lines(query text, pattern text) RETURNS bigint LANGUAGE sql AS $$
+    SELECT count(*) FROM cbo.explain(query, 'COSTS OFF, VERBOSE') AS line WHERE line ~ pattern
+$$;
+
+CREATE TABLE days (id int PRIMARY KEY, name text, divisor int);
+CREATE TABLE sales (id int PRIMARY KEY, day int8, coupon int, amount numeric, name text)
+    WITH (autovacuum_enabled = off);
+CREATE TABLE visits (day int, page int) PARTITION BY RANGE (day);
+CREATE TABLE visits_early PARTITION OF visits FOR VALUES FROM (0) TO (10);
+CREATE TABLE visits_late PARTITION OF visits FOR VALUES FROM (10) TO (100);
+CREATE TABLE nothing (day int);
+INSERT INTO days SELECT i, 'd' || i, i % 3 FROM generate_series(0, 99) AS i;
+INSERT INTO sales SELECT i, nullif(i % 101, 100), CASE WHEN i % 10 = 0 THEN i % 7 END, i % 13,
+                         'd' || i % 100 FROM generate_series(1, 505) AS i;
+INSERT INTO visits SELECT i % 100, i / 100 FROM generate_series(0, 19999) AS i;
+ANALYZE days, sales, visits, nothing;
+DO $$ BEGIN PERFORM cbo.analyze(t) FROM unnest('{days,sales,visits}'::regclass[]) AS t; END $$;
+CREATE FUNCTION noisy(int) RETURNS int VOLATILE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+CREATE ROLE regress_join_reader;
+GRANT SELECT ON sales, visits TO regress_join_reader;
+
+-- Join inference
+SELECT try('SELECT * FROM days d JOIN sales s ON s.day = d.id WHERE d.id BETWEEN 3 AND 5');
+SELECT try('SELECT d.id FROM days d, sales s, visits v WHERE s.day = d.id AND v.day = s.day AND d.id IN (1, 2, NULL)');
+SELECT try('SELECT * FROM days d JOIN sales s ON s.day = d.id WHERE 98 < d.id OR d.id = 0');
+SELECT try('SELECT * FROM days d JOIN nothing n ON n.day = d.id WHERE d.id < 3');
+SELECT try('SELECT * FROM days d JOIN sales s ON s.coupon = d.id');
+SELECT try('SELECT d.id FROM days d JOIN (SELECT day, count(*) FROM sales GROUP BY 1) g ON g.day = d.id WHERE d.id < 3');
+SELECT try('SELECT * FROM (SELECT d.id, s.amount FROM days d JOIN sales s ON s.day = d.id) v WHERE id < 3');
+-- Only toward the side of an outer join that may lose rows.
+SELECT try('SELECT * FROM days d LEFT JOIN sales s ON s.day = d.id WHERE d.id < 3');
+SELECT try('SELECT * FROM days d LEFT JOIN sales s ON s.day = d.id AND s.day < 3');
+SELECT try('SELECT * FROM days d FULL JOIN sales s ON s.day = d.id AND s.day < 3');
+SELECT try('SELECT * FROM sales s LEFT JOIN days d ON s.coupon = d.id');
+-- Not a single value, another collation, a volatile function, a row lock, or what can fail.
+SELECT try('SELECT * FROM days d JOIN sales s ON s.day = d.id WHERE d.id = 3');
+SELECT try('SELECT * FROM days d JOIN sales s ON s.name = d.name WHERE d.name < ''d1'' COLLATE "POSIX"');
+SELECT try('SELECT * FROM days d JOIN sales s ON s.day = d.id WHERE d.id < noisy(3)');
+SELECT try('SELECT * FROM days d JOIN sales s ON s.day = d.id WHERE d.id < 3 FOR UPDATE');
+SELECT try('SELECT * FROM (SELECT 6 / divisor AS k FROM days WHERE divisor <> 0 AND id < 3) q JOIN sales s ON s.day = q.k WHERE s.day < 4');
+
+-- It is chosen by cost, prunes partitions, and leaves the estimate of the join as it was.
+RESET cbo.force_rewrites;
+SET cpu_tuple_cost = 1; -- as if the tables were large enough to repay a second planning
+\set pruned 'SELECT page FROM days d JOIN visits v ON v.day = d.id WHERE d.id < 5'
+SELECT try(:'pruned'), plan_lines(:'pruned', 'visits_late');
+SET cbo.sampling_effort = 0;
+SELECT (plan::jsonb -> 0 -> 'Plan' ->> 'Plan Rows')::float8 BETWEEN 700 AND 1400 AS near_1000,
+       rewrites_of(:'pruned')
+FROM cbo.explain(:'pruned', 'FORMAT JSON') AS plan;
+RESET cbo.sampling_effort;
+SET cbo.join_inference = off;
+SELECT try(:'pruned'), plan_lines(:'pruned', 'visits_late') > 0;
+RESET cbo.join_inference;
+SELECT try('SELECT page FROM days d JOIN visits v ON v.day = d.id WHERE d.id >= 0');
+RESET cpu_tuple_cost;
+SET cbo.force_rewrites = on;
+SET plan_cache_mode = force_generic_plan;
+PREPARE below(int) AS SELECT count(*) FROM days d JOIN visits v ON v.day = d.id WHERE d.id < $1;
+EXECUTE below(2);
+EXECUTE below(20);
+EXECUTE below(NULL);
+SELECT plan_lines('EXECUTE below(2)', 'Subplans Removed: 1');
+
+-- Join elimination, without foreign keys
+SELECT try('SELECT a.name, b.divisor FROM days a JOIN days b ON a.id = b.id WHERE b.divisor = 1');
+SELECT try('SELECT * FROM sales s LEFT JOIN (days a JOIN days b ON a.id = b.id AND b.divisor = 1) ON b.id = s.day');
+SELECT try('SELECT * FROM days a JOIN days b ON a.divisor = b.divisor');
+SELECT try('SELECT * FROM days a JOIN days b ON a.id = b.id WHERE b.divisor <> 0 AND 6 / b.divisor = 3 AND a.divisor <> 0 AND 6 / a.divisor = 3');
+CREATE TABLE codes (code int UNIQUE, late int UNIQUE DEFERRABLE);
+INSERT INTO codes VALUES (1, 1), (NULL, 2), (NULL, 3);
+SELECT try('SELECT * FROM codes a JOIN codes b USING (code)');
+SELECT try('SELECT * FROM codes a JOIN codes b USING (late)');
+CREATE TABLE more_codes () INHERITS (codes);
+INSERT INTO more_codes VALUES (1, 1);
+SELECT try('SELECT * FROM codes a JOIN codes b USING (code)');
+SELECT try('SELECT DISTINCT d.divisor FROM days d LEFT JOIN sales s ON s.day = d.id');
+SELECT try('SELECT max(d.id) FROM sales s RIGHT JOIN days d ON s.day = d.id');
+SELECT try('SELECT count(*) FROM days d LEFT JOIN sales s ON s.day = d.id');
+SELECT try('SELECT DISTINCT noisy(d.divisor) FROM days d LEFT JOIN sales s ON s.day = d.id');
+SET ROLE regress_join_reader;
+SELECT try('SELECT DISTINCT s.day FROM sales s LEFT JOIN days d ON s.name = d.name');
+RESET ROLE;
+SET cbo.join_elimination = off;
+SELECT try('SELECT DISTINCT d.divisor FROM days d LEFT JOIN sales s ON s.day = d.id');
+RESET cbo.join_elimination;
+
+-- Limit pushdown
+\set joined 'FROM days d LEFT JOIN sales s ON s.day = d.id AND s.amount = 1'
+SELECT try('SELECT d.id ' || :'joined' || ' ORDER BY d.id DESC LIMIT 5 OFFSET 3');
+SELECT try('SELECT * ' || :'joined' || ' WHERE d.id > 4 ORDER BY d.divisor, s.id, d.id LIMIT 5');
+SELECT try('SELECT * ' || :'joined' || ' ORDER BY d.divisor FETCH FIRST 2 ROWS WITH TIES');
+SELECT try('SELECT d, (SELECT d.name) ' || :'joined' || ' ORDER BY -d.id LIMIT 2');
+SELECT try('SELECT 1 ' || :'joined' || ' LIMIT 3');
+SELECT try('SELECT * FROM nothing n LEFT JOIN days d ON d.id = n.day ORDER BY n.day LIMIT 3');
+SELECT try('SELECT d.id ' || :'joined' || ' WHERE s.id IS NULL ORDER BY d.id LIMIT 5');
+SELECT try('SELECT s.id ' || :'joined' || ' ORDER BY s.id LIMIT 5');
+SELECT try('SELECT DISTINCT d.divisor, s.amount ' || :'joined' || ' ORDER BY 1, 2 LIMIT 3');
+SELECT try('SELECT d.id, count(*) OVER () ' || :'joined' || ' ORDER BY d.id LIMIT 5');
+SELECT try('SELECT noisy(d.id) ' || :'joined' || ' ORDER BY d.id LIMIT 5');
+SELECT try('SELECT d.id ' || :'joined' || ' ORDER BY d.id LIMIT 5 FOR UPDATE OF d');
+SELECT try('SELECT d.id ' || :'joined' || ' ORDER BY d.id LIMIT 9223372036854775807 OFFSET 98');
+SELECT try('SELECT d.id FROM days d JOIN sales s ON s.day = d.id AND s.amount = 1 ORDER BY 1 LIMIT 5');
+SELECT try('SELECT d.id ' || :'joined' || ' UNION ALL SELECT page FROM visits ORDER BY 1 DESC LIMIT 4 OFFSET 1');
+SELECT try('SELECT * FROM (SELECT id FROM days UNION ALL SELECT coupon FROM sales) u ORDER BY 1 NULLS FIRST LIMIT 4');
+SELECT try('SELECT divisor FROM days UNION SELECT coupon FROM sales ORDER BY 1 LIMIT 4');
+PREPARE first_days(int) AS
+SELECT count(*) FROM (SELECT s.id FROM days d LEFT JOIN sales s ON s.day = d.id ORDER BY d.id LIMIT $1) q;
+EXECUTE first_days(7);
+EXECUTE first_days(NULL);
+SELECT rewrites_of('EXECUTE first_days(7)');
+SET cbo.limit_pushdown = off;
+SELECT try('SELECT d.id ' || :'joined' || ' ORDER BY d.id LIMIT 5');
+RESET cbo.limit_pushdown;
+
+-- CTEs
+SET cbo.join_inference = off;
+\set totals '(SELECT day, amount, count(*) AS n, sum(id) AS total FROM sales GROUP BY 1, 2)'
+\set readers ' SELECT a.n, b.n FROM w a JOIN w b USING (amount) WHERE a.day = 1 AND b.day IN (2, 3)'
+SELECT try('WITH w AS ' || :'totals' || :'readers');
+SELECT plan_lines('WITH w AS ' || :'totals' || :'readers', 'sum\(') AS sums,
+       plan_lines('WITH w AS ' || :'totals' || :'readers', 'Filter: .*sales.day') AS filters;
+SELECT try('WITH w AS MATERIALIZED ' || :'totals' || :'readers');
+SELECT try('WITH w AS ' || :'totals' || ' SELECT * FROM w a JOIN w b USING (total) WHERE a.day IS NULL AND b.amount > 5');
+SELECT try('WITH w AS ' || :'totals' || ' SELECT * FROM w WHERE day = 1 AND n < (SELECT count(*) FROM w)');
+SELECT try('WITH w AS ' || :'totals' || ' SELECT * FROM w a LEFT JOIN w b ON b.total = a.total + 1 WHERE a.day = 1 AND b.day IS NULL');
+SELECT try('WITH w AS ' || :'totals' || ' SELECT a FROM w a, w b WHERE a.day = 1 AND b.day = 2');
+SELECT try('WITH w AS (SELECT id, name, 1 AS kind FROM days UNION ALL SELECT id, name, 2 FROM sales) SELECT a.id FROM w a, w b WHERE a.kind = 1 AND b.kind = 2 AND a.id < 3 AND b.id < 5');
+SELECT try('WITH w AS (SELECT id, divisor FROM days ORDER BY id LIMIT 3) SELECT * FROM w a, w b WHERE a.divisor = 1 AND b.divisor = 2');
+SELECT try('WITH w AS (SELECT id, noisy(id) FROM days) SELECT a.id FROM w a, w b WHERE a.id = 1 AND b.id = 2');
+SELECT try('WITH w AS (SELECT id, name FROM days FOR UPDATE) SELECT a.id FROM w a, w b WHERE a.id = 1 AND b.id = 2');
+SELECT try('WITH w AS (SELECT 6 / divisor AS k FROM days WHERE divisor <> 0 AND id < 3) SELECT * FROM w a, w b WHERE a.k = 6 AND b.k = 3');
+SELECT try('WITH RECURSIVE w (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM w WHERE n < 5) SELECT * FROM w a, w b WHERE a.n = 4 AND b.n = 5');
+SET ROLE regress_join_reader;
+SELECT try('WITH w AS (SELECT id, (SELECT max(id) FROM days) FROM sales) SELECT a.id FROM w a, w b WHERE a.id = 1 AND b.id = 2');
+RESET ROLE;
+SET cbo.cte_filter_pushdown = off;
+SET cbo.cte_column_pruning = off;
+SELECT try('WITH w AS ' || :'totals' || :'readers');
+RESET cbo.cte_filter_pushdown;
+RESET cbo.cte_column_pruning;
+RESET cbo.join_inference;
+
+-- Row security and security barriers still hide their rows, also in parallel plans.
+ALTER TABLE sales ENABLE ROW LEVEL SECURITY;
+CREATE POLICY odd ON sales USING (id % 2 = 1);
+CREATE VIEW late_days WITH (security_barrier) AS SELECT * FROM days WHERE id > 1;
+GRANT SELECT ON late_days TO regress_join_reader;
+SET ROLE regress_join_reader;
+SET max_parallel_workers_per_gather = 2;
+SET parallel_setup_cost = 0;
+SET min_parallel_table_scan_size = 0;
+SELECT try('SELECT v.page FROM late_days d JOIN visits v ON v.day = d.id WHERE v.day < 4');
+SELECT try('SELECT * FROM sales a JOIN sales b USING (id)');
+SELECT try('SELECT s.id FROM sales s LEFT JOIN late_days d ON d.id = s.day ORDER BY s.id LIMIT 3');
+SELECT try('WITH w AS ' || :'totals' || ' SELECT a.n FROM w a, w b WHERE a.day = 1 AND b.day = 2');
+RESET ROLE;
+
+DROP VIEW late_days;
+DROP TABLE days, sales, visits, nothing, codes, more_codes;
+DROP FUNCTION result_of, rewrites_of, try, plan_lines, noisy;
+DROP ROLE regress_join_reader;
+DROP EXTENSION pg_cbo;

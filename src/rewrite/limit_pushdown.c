@@ -1,0 +1,358 @@
+/*
+ * Repeats ORDER BY and LIMIT below left joins, and in the branches of UNION ALL.
+ *
+ * A left join makes at least one row from each row of its preserved side. So the first n rows of
+ * the result, in an order that this side decides, come from this side's first n. Where it decides
+ * only the leading keys, the rows that tie with the last one are needed too. Likewise, the first n
+ * rows of a union are among the first n of its branches.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/int.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_clause.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
+
+#include "rewrite/columns.h"
+#include "rewrite/duplicates.h"
+#include "rewrite/from_clause.h"
+#include "rewrite/rough_size.h"
+#include "rewrite/sublinks.h"
+#include "settings.h"
+
+/* A literal or a parameter, without the cast to bigint that the parser adds. */
+static Node *
+limit_operand(Node *node)
+{
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == F_INT8_INT4)
+		return linitial(((FuncExpr *) node)->args);
+	return node;
+}
+
+static bool
+is_literal_count(Node *node, int64 *count)
+{
+	const Const *literal = (Const *) limit_operand(node);
+
+	if (!IsA(literal, Const) || literal->constisnull)
+		return false;
+	*count = literal->consttype == INT4OID ? DatumGetInt32(literal->constvalue)
+	                                       : DatumGetInt64(literal->constvalue);
+	return *count >= 0;
+}
+
+/* LIMIT plus OFFSET, or NULL if that cannot be computed safely. */
+static Node *
+rows_needed(const Query *query)
+{
+	int64 count;
+	int64 offset = 0;
+
+	if (query->limitOffset != NULL && !is_literal_count(query->limitOffset, &offset))
+		return NULL;
+	if (offset == 0 && IsA(limit_operand(query->limitCount), Param))
+		return copyObject(query->limitCount);
+	if (!is_literal_count(query->limitCount, &count) || pg_add_s64_overflow(count, offset, &count))
+		return NULL;
+	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(count), false,
+	                          FLOAT8PASSBYVAL);
+}
+
+/* Is each joined row one row of the result? */
+static bool
+keeps_rows(const Query *query)
+{
+	return !query->hasAggs && query->groupClause == NIL && query->groupingSets == NIL &&
+	       query->havingQual == NULL && query->distinctClause == NIL && !query->hasWindowFuncs &&
+	       !query->hasTargetSRFs;
+}
+
+static void
+add_sort_key(Query *query, TargetEntry *output, const SortGroupClause *model)
+{
+	SortGroupClause *key = copyObjectImpl(model);
+
+	key->tleSortGroupRef = assignSortGroupRef(output, query->targetList);
+	query->sortClause = lappend(query->sortClause, key);
+}
+
+/* ---- Left joins ---- */
+
+/* Where the tree holds the side that a left or right join preserves; NULL for any other node. */
+static Node **
+preserved_side(Node *node)
+{
+	JoinExpr *join = (JoinExpr *) node;
+
+	if (!IsA(node, JoinExpr) || (join->jointype != JOIN_LEFT && join->jointype != JOIN_RIGHT))
+		return NULL;
+	return join->jointype == JOIN_LEFT ? &join->larg : &join->rarg;
+}
+
+static bool
+reads_only(Node *expression, Node *tree)
+{
+	return bms_is_subset(pull_varnos(NULL, expression), from_clause_relids(tree));
+}
+
+static Node *
+sort_expression(const Query *query, int position)
+{
+	return get_sortgroupclause_expr(list_nth(query->sortClause, position), query->targetList);
+}
+
+/* The smallest preserved side that decides WHERE and the first sort key, or NULL. */
+static Node **
+find_core(const Query *query)
+{
+	Node *first_key = query->sortClause != NIL ? sort_expression(query, 0) : NULL;
+	Node *needed = (Node *) list_make2(query->jointree->quals, first_key);
+	Node **core = NULL;
+	Node **next = preserved_side(linitial(query->jointree->fromlist));
+
+	for (; next != NULL && reads_only(needed, *next); next = preserved_side(*next))
+		core = next;
+	return core;
+}
+
+/* How many of the leading sort keys the tree decides. A sublink would have to be repeated. */
+static int
+count_sort_keys(const Query *query, Node *tree)
+{
+	int count = 0;
+
+	while (count < list_length(query->sortClause) &&
+	       reads_only(sort_expression(query, count), tree) &&
+	       !checkExprHasSubLink(sort_expression(query, count)))
+		count++;
+	return count;
+}
+
+/* Makes the query read the relations' columns from "relid". Adds those to its outputs. */
+static List *
+redirect_columns(Query *query, const Bitmapset *rels, int relid, List *outputs)
+{
+	ListCell *cell;
+
+	foreach (cell, columns_of_query(query))
+	{
+		Var *column = lfirst(cell);
+		Var *original = copyObject(column);
+		int position = 0;
+
+		if (!bms_is_member(column->varno, rels))
+			continue;
+		original->varlevelsup = 0;
+		outputs = list_append_unique(outputs, original);
+		while (!equal(list_nth(outputs, position), original))
+			position++;
+		*column = *makeVar(relid, (AttrNumber) (position + 1), column->vartype, column->vartypmod,
+		                   column->varcollid, column->varlevelsup);
+	}
+	return outputs;
+}
+
+static void
+move_core_to_subquery(Query *query, Node **core, int nkeys, Node *limit)
+{
+	Query before = *query;
+	List *items = list_make1(*core);
+	List *conjuncts = from_clause_split(query->jointree->quals);
+	Bitmapset *rels = from_clause_relids(*core);
+	RangeTblRef *item = makeNode(RangeTblRef);
+	List *outputs = NIL;
+
+	for (int i = 0; i < nkeys; i++)
+		outputs = lappend(outputs, copyObject(sort_expression(query, i)));
+	before.rtable = list_copy(query->rtable);
+	item->rtindex = list_length(query->rtable) + 1;
+	*core = (Node *) item;
+	query->jointree->quals = NULL;
+	from_clause_vacate(query, rels);
+	columns_forget_in_joins(query, rels);
+	outputs = redirect_columns(query, rels, item->rtindex, outputs);
+
+	Query *subquery = from_clause_subquery(&before, items, conjuncts, outputs);
+
+	for (int i = 0; i < nkeys; i++)
+		add_sort_key(subquery, list_nth(subquery->targetList, i), list_nth(query->sortClause, i));
+	subquery->limitCount = limit;
+	subquery->limitOption =
+	    nkeys < list_length(query->sortClause) ? LIMIT_OPTION_WITH_TIES : query->limitOption;
+	from_clause_add_subquery(query, subquery, "first_rows");
+}
+
+static bool
+has_left_join_on_top(const Query *query)
+{
+	return query->setOperations == NULL && list_length(query->jointree->fromlist) == 1 &&
+	       preserved_side(linitial(query->jointree->fromlist)) != NULL && keeps_rows(query);
+}
+
+static void
+push_below_joins(QueryLevel *level)
+{
+	Query *query = level->query;
+	Node **core = has_left_join_on_top(query) ? find_core(query) : NULL;
+
+	if (core == NULL || columns_name_a_join(query, columns_of_query(query)))
+		return;
+
+	int nkeys = count_sort_keys(query, *core);
+
+	if ((nkeys > 0 || query->sortClause == NIL) &&
+	    rewrite_accept(level, from_clause_names(query, from_clause_relids(*core))))
+		move_core_to_subquery(query, core, nkeys, rows_needed(query));
+}
+
+/* ---- UNION ALL ---- */
+
+static bool
+is_union_all(const Node *node)
+{
+	return node != NULL && IsA(node, SetOperationStmt) &&
+	       ((const SetOperationStmt *) node)->op == SETOP_UNION &&
+	       ((const SetOperationStmt *) node)->all;
+}
+
+/* The level's own UNION ALL, or the one that is all it reads; otherwise NULL. */
+static Query *
+union_under(Query *query)
+{
+	if (query->setOperations != NULL)
+		return is_union_all(query->setOperations) ? query : NULL;
+
+	const List *items = query->jointree->fromlist;
+
+	if (list_length(items) != 1 || !IsA(linitial(items), RangeTblRef) ||
+	    query->jointree->quals != NULL || !keeps_rows(query))
+		return NULL;
+
+	const RangeTblEntry *rte = rt_fetch(((RangeTblRef *) linitial(items))->rtindex, query->rtable);
+
+	if (rte->rtekind != RTE_SUBQUERY || rte->security_barrier ||
+	    !is_union_all(rte->subquery->setOperations) || rte->subquery->sortClause != NIL ||
+	    rte->subquery->limitCount != NULL || rte->subquery->limitOffset != NULL)
+		return NULL;
+	return rte->subquery;
+}
+
+/* The column of the union that a sort key is, or NULL. */
+static const Var *
+sorted_column(const Query *query, int position)
+{
+	Node *key = sort_expression(query, position);
+
+	return IsA(key, Var) ? column_if_plain(key) : NULL;
+}
+
+/* A branch whose values the union converts need not sort as the union does. */
+static bool
+branch_takes_limit(const Query *query, const Query *branch)
+{
+	if (branch->setOperations != NULL || branch->sortClause != NIL || branch->limitCount != NULL ||
+	    branch->limitOffset != NULL || branch->distinctClause != NIL || branch->hasTargetSRFs ||
+	    branch->rowMarks != NIL || branch->groupingSets != NIL || branch->jointree->fromlist == NIL)
+		return false;
+	for (int i = 0; i < list_length(query->sortClause); i++)
+	{
+		const Var *column = sorted_column(query, i);
+
+		if (column == NULL)
+			return false;
+
+		Node *value = (Node *) get_tle_by_resno(branch->targetList, column->varattno)->expr;
+
+		if (exprType(value) != column->vartype || exprCollation(value) != column->varcollid)
+			return false;
+	}
+	return true;
+}
+
+static List *
+branches_taking_limit(const Query *query, const Query *all, Node *node)
+{
+	check_stack_depth();
+	if (is_union_all(node))
+		return list_concat(branches_taking_limit(query, all, ((SetOperationStmt *) node)->larg),
+		                   branches_taking_limit(query, all, ((SetOperationStmt *) node)->rarg));
+	if (!IsA(node, RangeTblRef))
+		return NIL;
+
+	Query *branch = rt_fetch(((RangeTblRef *) node)->rtindex, all->rtable)->subquery;
+
+	return branch_takes_limit(query, branch) ? list_make1(branch) : NIL;
+}
+
+static void
+push_into_union(QueryLevel *level, const Query *all)
+{
+	const Query *query = level->query;
+	List *branches = branches_taking_limit(query, all, all->setOperations);
+	ListCell *cell;
+
+	if (branches == NIL || !rewrite_accept(level, "into UNION ALL"))
+		return;
+	foreach (cell, branches)
+	{
+		QueryLevel branch = {.query = lfirst(cell), .pass = level->pass};
+
+		for (int i = 0; i < list_length(query->sortClause); i++)
+			add_sort_key(
+			    branch.query,
+			    get_tle_by_resno(branch.query->targetList, sorted_column(query, i)->varattno),
+			    list_nth(query->sortClause, i));
+		branch.query->limitCount = rows_needed(query);
+		branch.query->limitOption = query->limitOption;
+		push_below_joins(&branch);
+	}
+}
+
+static bool
+might_apply(const QueryLevel *level)
+{
+	Query *query = level->query;
+
+	if (query->limitCount == NULL || !level_only_reads(level))
+		return false;
+	if (has_left_join_on_top(query))
+		return cbo_force_rewrites || rough_query_rows(query) >= FEWEST_ROWS_FOR_REWRITE;
+
+	const Query *all = union_under(query);
+	ListCell *cell;
+
+	foreach (cell, all != NULL ? all->rtable : NIL)
+	{
+		const RangeTblEntry *branch = lfirst(cell);
+
+		if (branch->rtekind == RTE_SUBQUERY &&
+		    (cbo_force_rewrites || rough_query_rows(branch->subquery) >= FEWEST_ROWS_FOR_REWRITE))
+			return true;
+	}
+	return false;
+}
+
+static void
+apply(QueryLevel *level)
+{
+	const Query *all = union_under(level->query);
+
+	if (rows_needed(level->query) == NULL || statement_is_volatile(level) ||
+	    statement_locks_rows(level))
+		return;
+	if (all != NULL)
+		push_into_union(level, all);
+	else
+		push_below_joins(level);
+}
+
+const Rewrite limit_pushdown_rewrite = {.name = "limit pushdown",
+                                        .is_enabled = &cbo_limit_pushdown,
+                                        .might_apply = might_apply,
+                                        .apply = apply};

@@ -1,0 +1,308 @@
+/*
+ * cbo.rely, and the moments at which even a sound foreign key does not hold.
+ *
+ * The owner's choice is a line in the constraint's comment. Being the server's own, that follows
+ * renames, survives a dump and goes with the constraint.
+ *
+ * A key is checked when a statement ends, so whatever runs inside a statement may see it broken.
+ * Only a client's own statement is planned with it: a function's plans are cached, and may next run
+ * inside a trigger. That leaves two ways for such a plan to meet a broken key, and each has a hook
+ * below that discards the plan first.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_description.h"
+#include "commands/comment.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "explain/record.h"
+#include "planner/planning.h"
+#include "rewrite/rely.h"
+#include "stats/access.h"
+
+#define RELY_MARK "[pg_cbo: rely]"
+
+/* Plans depend on a made-up function of this hash. Should a real one share it, they are remade. */
+#define DEPENDENCY_HASH 0x72656c79
+
+PG_FUNCTION_INFO_V1(cbo_rely);
+
+static ProcessUtility_hook_type next_utility;
+static ExecutorStart_hook_type next_executor_start;
+static bool has_relying_plans = false;
+
+static FormData_pg_constraint
+read_constraint(Oid oid)
+{
+	HeapTuple tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(oid));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for constraint %u", oid);
+
+	FormData_pg_constraint constraint = *(Form_pg_constraint) GETSTRUCT(tuple);
+
+	ReleaseSysCache(tuple);
+	return constraint;
+}
+
+/* Completes "constraint X ...", or is NULL. A key that is NOT ENFORCED is never valid. */
+static const char *
+flaw_of(const FormData_pg_constraint *constraint)
+{
+	if (constraint->condeferrable)
+		return "is deferrable";
+	return constraint->convalidated ? NULL : "is not validated";
+}
+
+/* The mark is the comment's last line. Returns the length of what precedes that, or -1. */
+static int
+length_before_mark(const char *comment)
+{
+	int start = (int) strlen(comment) - (int) strlen(RELY_MARK);
+
+	if (start < 0 || strcmp(comment + start, RELY_MARK) != 0)
+		return -1;
+	if (start == 0)
+		return 0;
+	return comment[start - 1] == '\n' ? start - 1 : -1;
+}
+
+/* A NULL snapshot reads the present state. */
+static bool
+is_marked(Oid constraint, Snapshot snapshot)
+{
+	Relation catalog = table_open(DescriptionRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	bool is_null = true;
+	Datum comment = 0;
+
+	ScanKeyInit(&keys[0], Anum_pg_description_objoid, BTEqualStrategyNumber, F_OIDEQ,
+	            ObjectIdGetDatum(constraint));
+	ScanKeyInit(&keys[1], Anum_pg_description_classoid, BTEqualStrategyNumber, F_OIDEQ,
+	            ObjectIdGetDatum(ConstraintRelationId));
+
+	SysScanDesc scan = systable_beginscan(catalog, DescriptionObjIndexId, true, snapshot, 2, keys);
+	HeapTuple tuple = systable_getnext(scan);
+
+	if (HeapTupleIsValid(tuple))
+		comment = heap_getattr(tuple, Anum_pg_description_description, RelationGetDescr(catalog),
+		                       &is_null);
+
+	bool marked = !is_null && length_before_mark(TextDatumGetCString(comment)) >= 0;
+
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return marked;
+}
+
+/*
+ * A partition inherits its parent's key. The server also derives a constraint for each partition
+ * of the referenced table, and that one does not say that every row has a partner there.
+ */
+static bool
+is_vouched_for(const ForeignKeyCacheInfo *key)
+{
+	FormData_pg_constraint constraint = read_constraint(key->conoid);
+
+	while (flaw_of(&constraint) == NULL && OidIsValid(constraint.conparentid))
+		constraint = read_constraint(constraint.conparentid);
+	if (flaw_of(&constraint) != NULL || constraint.confrelid != key->confrelid ||
+	    !is_marked(constraint.oid, NULL))
+		return false;
+
+	/* A snapshot from before the choice may show rows from before the constraint. */
+	return !IsolationUsesXactSnapshot() ||
+	       (ActiveSnapshotSet() && is_marked(constraint.oid, GetActiveSnapshot()));
+}
+
+/* SPI, SQL functions and COPY each leave an error context while they run. So does a Bind. */
+static bool
+is_inside_a_statement(void)
+{
+	for (const ErrorContextCallback *context = error_context_stack; context != NULL;
+	     context = context->previous)
+		if (context->callback != ParamsErrorCallback)
+			return true;
+	return false;
+}
+
+/*
+ * Under a snapshot that lasts, a transaction can delete a row whose dependents others have deleted
+ * meanwhile, and go on seeing those.
+ */
+static bool
+may_see_own_orphans(void)
+{
+	return IsolationUsesXactSnapshot() && TransactionIdIsValid(GetTopTransactionIdIfAny());
+}
+
+bool
+rely_allows(const Query *statement, const ForeignKeyCacheInfo *key)
+{
+	if (statement->commandType != CMD_SELECT || statement->hasModifyingCTE ||
+	    statement->rowMarks != NIL || may_see_own_orphans() || IsInParallelMode())
+		return false;
+
+	/* cbo.explain is a function, but shows the plan that a client would get. */
+	if (current_planning()->outer != NULL || (is_inside_a_statement() && !record_is_active()))
+		return false;
+	return is_vouched_for(key) && !AfterTriggerPendingOnRel(key->conrelid) &&
+	       !AfterTriggerPendingOnRel(key->confrelid);
+}
+
+PlanInvalItem *
+rely_plan_dependency(void)
+{
+	PlanInvalItem *item = makeNode(PlanInvalItem);
+
+	item->cacheId = PROCOID;
+	item->hashValue = DEPENDENCY_HASH;
+	has_relying_plans = true;
+	return item;
+}
+
+static void
+discard_relying_plans(void)
+{
+	if (has_relying_plans)
+		CallSyscacheCallbacks(PROCOID, DEPENDENCY_HASH);
+	has_relying_plans = false;
+}
+
+static void
+on_executor_start(QueryDesc *query, int flags)
+{
+	if (IsolationUsesXactSnapshot() &&
+	    (query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE))
+		discard_relying_plans();
+	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
+}
+
+/* COMMENT ON CONSTRAINT can remove the mark, and the server tells no plan of it. */
+static void
+announce_comment(const CommentStmt *comment)
+{
+	if (comment->objtype != OBJECT_TABCONSTRAINT)
+		return;
+
+	List *names = castNode(List, comment->object);
+	RangeVar *table =
+	    makeRangeVarFromNameList(list_truncate(list_copy(names), list_length(names) - 1));
+	Oid relid = RangeVarGetRelid(table, NoLock, false);
+	Oid oid = get_relation_constraint_oid(relid, strVal(llast(names)), false);
+	Oid referenced = read_constraint(oid).confrelid;
+
+	if (OidIsValid(referenced))
+		CacheInvalidateRelcacheByRelid(referenced);
+}
+
+static void
+on_utility(PlannedStmt *planned, const char *text, bool is_read_only, ProcessUtilityContext context,
+           ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination,
+           QueryCompletion *completion)
+{
+	const Node *statement = planned->utilityStmt;
+	bool is_comment = IsA(statement, CommentStmt); /* other statements may free themselves */
+
+	/* Through these, a function can run a statement that the client has prepared. */
+	if (context != PROCESS_UTILITY_TOPLEVEL &&
+	    (IsA(statement, ExecuteStmt) || IsA(statement, ExplainStmt) ||
+	     IsA(statement, CreateTableAsStmt)))
+		discard_relying_plans();
+	(next_utility != NULL ? next_utility : standard_ProcessUtility)(
+	    planned, text, is_read_only, context, params, environment, destination, completion);
+	if (is_comment)
+		announce_comment((const CommentStmt *) statement);
+}
+
+void
+rely_init(void)
+{
+	next_utility = ProcessUtility_hook;
+	ProcessUtility_hook = on_utility;
+	next_executor_start = ExecutorStart_hook;
+	ExecutorStart_hook = on_executor_start;
+}
+
+static void
+require_reliable(const FormData_pg_constraint *constraint, bool relies)
+{
+	const char *name = NameStr(constraint->conname);
+
+	if (constraint->contype != CONSTRAINT_FOREIGN)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		        errmsg("constraint \"%s\" is not a foreign key", name),
+		        errhint("Primary keys and unique constraints are relied on without being asked."));
+	if (OidIsValid(constraint->conparentid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		        errmsg("constraint \"%s\" is derived from another", name),
+		        errhint("Name the constraint that was declared, on the table that it was declared "
+		                "on."));
+	if (relies && flaw_of(constraint) != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		        errmsg("constraint \"%s\" %s", name, flaw_of(constraint)),
+		        errhint("Only a key that is enforced, validated and not deferrable can be relied "
+		                "on."));
+}
+
+static void
+set_mark(Oid constraint, bool relies)
+{
+	const char *stored = GetComment(constraint, ConstraintRelationId, 0);
+	char *comment = pstrdup(stored != NULL ? stored : "");
+	int length = length_before_mark(comment);
+
+	if (length >= 0)
+		comment[length] = '\0';
+	if (relies)
+		comment = psprintf("%s%s%s", comment, comment[0] != '\0' ? "\n" : "", RELY_MARK);
+	CreateComments(constraint, ConstraintRelationId, 0, comment);
+}
+
+Datum
+cbo_rely(PG_FUNCTION_ARGS)
+{
+	static const char *const argument_names[] = {"rel", "constraint_name", "relied"};
+
+	PreventCommandDuringRecovery("cbo.rely()");
+	PreventCommandIfReadOnly("cbo.rely()");
+	PreventCommandIfParallelMode("cbo.rely()");
+	for (int i = 0; i < (int) lengthof(argument_names); i++)
+		if (PG_ARGISNULL(i))
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+			        errmsg("argument \"%s\" must not be null", argument_names[i]));
+
+	Oid relid = PG_GETARG_OID(0);
+
+	stats_require_table(relid);
+	if (!compat_owns_table(relid))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
+	LockRelationOid(relid, ShareUpdateExclusiveLock);
+
+	FormData_pg_constraint constraint = read_constraint(
+	    get_relation_constraint_oid(relid, text_to_cstring(PG_GETARG_TEXT_PP(1)), false));
+
+	require_reliable(&constraint, PG_GETARG_BOOL(2));
+	set_mark(constraint.oid, PG_GETARG_BOOL(2));
+
+	/* Every plan that uses the key names the referenced table, but may name only a partition. */
+	CacheInvalidateRelcacheByRelid(constraint.confrelid);
+	CommandCounterIncrement();
+	PG_RETURN_VOID();
+}
