@@ -27,8 +27,8 @@
 #define CAUTION 3.0
 
 /*
- * If the join has fewer rows than expected, a pipeline runs to its end. That may cost this many
- * times the best plan, or more where the estimate would have to be very far off.
+ * If the rows that lead to no result all come first, a pipeline works through them. That may cost
+ * this many times the best plan, or more where very few results are needed.
  */
 #define WORST_CASE_FACTOR 3.0
 
@@ -149,11 +149,11 @@ try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, doub
 	if (share >= 1 || startup >= search->time_to_beat)
 		return;
 
-	double affordable = Min(startup + (search->time_to_beat - startup) / share,
-	                        search->best->cost * Max(WORST_CASE_FACTOR, 1 / sqrt(share)));
+	double affordable = startup + (search->time_to_beat - startup) / share;
 	const JoinTree *tree = pipeline_complete(search->request, first, search->best, affordable);
 
-	if (tree == NULL)
+	if (tree == NULL || pipeline_wasted_cost(search->request->graph, tree, first) >
+	                        search->best->cost * Max(WORST_CASE_FACTOR, 1 / sqrt(share)))
 		return;
 	search->time_to_beat = startup + share * (tree->cost - startup);
 	search->winner = palloc(sizeof(Proposal));

@@ -209,9 +209,10 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 
 /* The time that formulas may have missed: errors compound, and a filter may pick a hot key. */
 static double
-unseen_risk(const JoinProblem *problem)
+unseen_risk(const JoinProblem *problem, double result_rows)
 {
 	double risk = Min(Max(problem->graph.nrels - TRIVIAL_RELS, 0), MOST_RISKY_RELS) * RISK_PER_REL;
+	double skew = 1;
 
 	for (int i = 0; i < problem->graph.nrels; i++)
 	{
@@ -222,15 +223,17 @@ unseen_risk(const JoinProblem *problem)
 		{
 			KeyMask keys = keys_joining(rel, relset_of(neighbor));
 
-			if (keys != 0 && (keys & (keys - 1)) == 0)
-				worst = Max(worst, rel->keys[keymask_next(keys, -1)]->max_frequency);
+			if (keys == 0 || (keys & (keys - 1)) != 0)
+				continue;
+			worst = Max(worst, rel->keys[keymask_next(keys, -1)]->max_frequency);
+			skew = Max(skew, rel->keys[keymask_next(keys, -1)]->skew);
 		}
 		if (rel->info->rtekind == RTE_RELATION && rel->info->baserestrictinfo != NIL &&
 		    strcmp(rel->scan->source, "postgres") == 0)
 			risk += Min(problem->graph.rels[i].scan_cost, RISK_PER_REL) * UNKNOWN_TABLE_RISK;
 		risk += worst * problem_rel_pass_rate(rel) * HOT_ROW_COST;
 	}
-	return risk;
+	return risk + result_rows * skew * HOT_ROW_COST;
 }
 
 static int64
@@ -254,8 +257,8 @@ search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
 
 	while (best != NULL)
 	{
-		double worth =
-		    sampling_budget(best->expected_time + (spent == 0 ? unseen_risk(problem) : 0));
+		double worth = sampling_budget(
+		    best->expected_time + (spent == 0 ? unseen_risk(problem, best->result.tree->rows) : 0));
 		double budget = Min(worth, limit);
 
 		if (budget <= spent * WORTHWHILE_GROWTH)

@@ -118,6 +118,26 @@ pipeline_complete(const SearchRequest *request, const JoinTree *first, const Joi
 	return tree->cost < max_cost ? tree : NULL;
 }
 
+double
+pipeline_wasted_cost(const JoinGraph *graph, const JoinTree *tree, const JoinTree *first)
+{
+	double surviving = 1;
+	double wasted = first->cost;
+
+	for (; tree != first; tree = tree->outer)
+	{
+		double kept = fmin(tree->rows / tree->outer->rows, 1);
+
+		/* A filter may drop all matches of some rows, however many the average row keeps. */
+		if (tree->kind != JOIN_KIND_LEFT)
+			relset_foreach (rel, tree->inner->set)
+				kept = fmin(kept, graph->rels[rel].pass_rate);
+		surviving *= kept;
+		wasted += (tree->cost - tree->outer->cost) * (1 - surviving);
+	}
+	return wasted;
+}
+
 /* Joining the relation last must be legal, and must leave the others connected. */
 static bool
 can_shed(const JoinGraph *graph, RelSet set, int rel)

@@ -12,6 +12,10 @@
 extern const JoinTree *pipeline_complete(const SearchRequest *request, const JoinTree *first,
                                          const JoinTree *whole, double max_cost);
 
+/* What a pipeline spends on its first input, and on rows that a later join drops. */
+extern double pipeline_wasted_cost(const JoinGraph *graph, const JoinTree *tree,
+                                   const JoinTree *first);
+
 /*
  * The tree without the one relation, not in "needed", whose absence lowers its rows the most.
  * Returns NULL if none can go, or none lowers them.
