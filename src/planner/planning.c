@@ -179,6 +179,8 @@ planning_grant_sampling(double wanted)
 {
 	Planning *planning = current_planning();
 
+	if (planning->sampling_ceiling > 0)
+		wanted = Min(wanted, Max(planning->sampling_ceiling - planning->sampling_granted, 0));
 	if (planning->sampling_granted > SAMPLING_BUDGETS_PER_STATEMENT * 1e6 * cbo_planning_budget)
 		return Min(wanted, LATE_SAMPLING_BUDGET);
 	planning->sampling_granted += wanted;

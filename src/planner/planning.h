@@ -32,6 +32,7 @@ typedef struct Planning
 	int64 steps_spent;
 	double search_seconds;
 	double sampling_granted; /* nanoseconds */
+	double sampling_ceiling; /* what that may reach during a rewrite's trial; otherwise 0 */
 
 	List *tables; /* OIDs of those seen so far */
 	double table_pages;

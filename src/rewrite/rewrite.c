@@ -96,6 +96,7 @@ typedef struct Contest
 	ParamListInfo params;
 	const PlannedStmt *original;
 	Form best;
+	double original_sampling;
 	int extra_plannings;
 
 	/* Of the rewrite that is being tried. */
@@ -312,6 +313,19 @@ beats_best(const Contest *contest, const Form *base, const Form *form)
 	       cost_of(contest, form) < cost_of(contest, &contest->best);
 }
 
+/* A form that is dearer than its base would take more samples than the statement is worth. */
+static void
+plan_trial(const Contest *contest, const Form *base, Form *form)
+{
+	Planning *planning = current_planning();
+	double worth = sampling_budget(cost_of(contest, base) * NANOSECONDS_PER_COST_UNIT);
+
+	planning->sampling_ceiling = planning->sampling_granted +
+	                             Max(Max(contest->original_sampling, worth), LEAST_SAMPLING_BUDGET);
+	plan_form(contest, form, copyObject(form->query));
+	planning->sampling_ceiling = 0;
+}
+
 /* Plans "base" rewritten at some places, and keeps the result if it is the best so far. */
 static bool
 try_places(Contest *contest, const Form *base, const Rewrite *rewrite, int variant,
@@ -332,7 +346,7 @@ try_places(Contest *contest, const Form *base, const Rewrite *rewrite, int varia
 		return false;
 	contest->extra_plannings++;
 	contest->tried_queries = lappend(contest->tried_queries, form.query);
-	plan_form(contest, &form, copyObject(form.query));
+	plan_trial(contest, base, &form);
 	contest->has_moved_cost |= cost_of(contest, &form) < CLEARLY_CHEAPER * cost_of(contest, base) ||
 	                           cost_of(contest, &form) > CLEARLY_DEARER * cost_of(contest, base);
 
@@ -437,6 +451,7 @@ hold_contest(Contest *contest, Choices candidates)
 	contest->best.query = copyObject(parse);
 	plan_form(contest, &contest->best, parse);
 	contest->original = contest->best.plan;
+	contest->original_sampling = current_planning()->sampling_granted;
 	if ((contest->cursor_options & CURSOR_OPT_FAST_PLAN) &&
 	    might_serve_current_of(contest->original->planTree))
 		return;
