@@ -93,6 +93,8 @@ SET cbo.join_inference = off;
 SELECT try(:'pruned'), plan_lines(:'pruned', 'visits_late') > 0;
 RESET cbo.join_inference;
 SELECT try('SELECT page FROM days d JOIN visits v ON v.day = d.id WHERE d.id >= 0');
+-- Ahead of grouping, a small saving is enough.
+SELECT try('WITH w AS (SELECT day, page AS p, count(*) FROM visits GROUP BY 1, 2) SELECT * FROM w a JOIN w b USING (day) WHERE a.p = 1 AND b.p < 150');
 RESET cpu_tuple_cost;
 SET cbo.force_rewrites = on;
 SET plan_cache_mode = force_generic_plan;

@@ -272,6 +272,7 @@ push_filters(QueryLevel *level)
 
 		wrapper->jointree->quals = (Node *) make_ands_explicit(filters);
 		cte->ctequery = (Node *) wrapper;
+		rewrite_trust_gain(level);
 	}
 }
 

@@ -404,6 +404,13 @@ describe(const Query *query, const List *proposals)
 	return text.data;
 }
 
+static bool
+is_grouped(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_SUBQUERY &&
+	       (rte->subquery->groupClause != NIL || rte->subquery->distinctClause != NIL);
+}
+
 /* The filters of a level stand or fall together: a further planning for each would not repay. */
 static void
 apply(QueryLevel *level)
@@ -431,6 +438,8 @@ apply(QueryLevel *level)
 		const Proposal *proposal = lfirst(cell);
 
 		regions_filter_scan(regions, proposal->column->varno, proposal->clauses);
+		if (is_grouped(rt_fetch(proposal->column->varno, level->query->rtable)))
+			rewrite_trust_gain(level);
 	}
 }
 

@@ -74,6 +74,7 @@ typedef struct Form
 	List *relations; /* OIDs that the changes rely on */
 	List *items;     /* PlanInvalItems that they rely on */
 	bool gain_is_doubtful;
+	bool gain_is_understated;
 	PlannedStmt *plan;
 	RecordMark first_note;
 	RecordMark end_of_notes;
@@ -215,6 +216,12 @@ rewrite_accept(QueryLevel *level, const char *detail)
 }
 
 void
+rewrite_trust_gain(QueryLevel *level)
+{
+	level->pass->form->gain_is_understated = true;
+}
+
+void
 rewrite_doubt_gain(QueryLevel *level)
 {
 	level->pass->form->gain_is_doubtful = true;
@@ -305,7 +312,8 @@ beats_best(const Contest *contest, const Form *base, const Form *form)
 	if (cbo_force_rewrites)
 		return true;
 
-	double margin = form->gain_is_doubtful ? FAR_CHEAPER : CLEARLY_CHEAPER;
+	double usual_margin = form->gain_is_understated ? 1 : CLEARLY_CHEAPER;
+	double margin = form->gain_is_doubtful ? FAR_CHEAPER : usual_margin;
 
 	return compat_disabled_nodes(form->plan->planTree) <=
 	           compat_disabled_nodes(contest->best.plan->planTree) &&

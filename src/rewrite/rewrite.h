@@ -60,6 +60,12 @@ extern bool rewrite_accept(QueryLevel *level, const char *detail);
  */
 extern void rewrite_doubt_gain(QueryLevel *level);
 
+/*
+ * Lets any saving suffice. For a filter ahead of grouping or storing rows: PostgreSQL prices a test
+ * like a probe of a hash table, which takes many times as long.
+ */
+extern void rewrite_trust_gain(QueryLevel *level);
+
 /* Makes the plan depend on a relation that the statement does not name. */
 extern void rewrite_depend_on_relation(QueryLevel *level, Oid relid);
 
