@@ -73,6 +73,13 @@ INSERT INTO cases (name, query) VALUES
     string_agg(DISTINCT tag, '','' ORDER BY tag) FROM chain GROUP BY 1'),
 ('grouping sets', 'SELECT region, tag, grouping(region, tag), count(*), avg(units)
     FROM shops JOIN sales ON shop = id JOIN tags USING (item) GROUP BY CUBE (region, tag)'),
+('grouping sets of a view', 'SELECT region, tag, count(*), avg(units) FROM chain
+    GROUP BY ROLLUP (region, tag)'),
+('computed below a left join', 'SELECT one, count(*), sum(known) FROM visits LEFT JOIN
+    (SELECT shop, 1 AS one, coalesce(units, 0) AS known FROM sales) s USING (shop) GROUP BY 1'),
+('ANY of no values', 'SELECT count(units = ANY (''{}'')), bool_and(minutes = ANY (''{}''))
+    FROM outer_chain'),
+('keys only compared', 'SELECT a.weight, count(*) FROM sales a JOIN sales b USING (tax) GROUP BY 1'),
 ('ordered by an aggregate', 'SELECT item, count(*) FROM chain GROUP BY 1
     ORDER BY avg(units) DESC, 2, 1 LIMIT 3'),
 ('under a window', 'SELECT region, sum(sum(units)) OVER (ORDER BY count(*), region),

@@ -3,6 +3,7 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
@@ -11,14 +12,13 @@
 #include "estimate/containment.h"
 #include "planner/problem_builder.h"
 #include "rewrite/aggregate_columns.h"
-#include "rewrite/aggregate_paths.h"
-#include "rewrite/aggregate_safety.h"
+#include "rewrite/aggregate_keys.h"
 
 /* The relations that must be joined before the joins are done with the column. */
 static RelSet
-joins_reading(const JoinProblem *problem, const RelOptInfo *table, const Var *var)
+joins_reading(const JoinProblem *problem, const Expr *value)
 {
-	Relids readers = bms_copy(table->attr_needed[var->varattno - table->min_attr]);
+	Relids readers = bms_copy(column_readers(problem->root, value));
 	ListCell *cell;
 
 	readers = bms_del_member(readers, 0);
@@ -42,6 +42,8 @@ distinct_values(PlannerInfo *root, const RelOptInfo *rel, Node *value)
 	double sum = 0;
 	ListCell *cell;
 
+	while (IsA(value, PlaceHolderVar))
+		value = (Node *) ((PlaceHolderVar *) value)->phexpr;
 	if (IsA(value, Const))
 		return 1;
 	check_stack_depth();
@@ -59,63 +61,63 @@ distinct_values(PlannerInfo *root, const RelOptInfo *rel, Node *value)
 		const AppendRelInfo *member = lfirst(cell);
 		RelOptInfo *child = root->simple_rel_array[member->child_relid];
 
-		if (member->parent_relid == rel->relid && child != NULL && !IS_DUMMY_REL(child))
+		if (member->parent_relid == (Index) ((Var *) value)->varno && child != NULL &&
+		    !IS_DUMMY_REL(child))
 			sum += distinct_values(
 			    root, child, list_nth(member->translated_vars, ((Var *) value)->varattno - 1));
 	}
 	return sum > 0 ? sum : Max(rel->tuples, rel->rows);
 }
 
-static bool
-key_is_column(const JoinKey *key, const Var *var)
-{
-	Var *column = column_under_relabeling(key->expr);
-
-	return column != NULL && column->varno == var->varno && column->varattno == var->varattno;
-}
-
 static void
-estimate_values(const JoinProblem *problem, const RelOptInfo *table, Var *var, GroupColumn *column)
+estimate_values(const JoinProblem *problem, Expr *value, GroupColumn *column)
 {
 	const ProblemRel *rel = &problem->rels[column->rel];
 	double ndv = 0;
 
 	for (int slot = 0; slot < rel->nkeys; slot++)
-		if (key_is_column(rel->keys[slot], var))
+		if (expression_is_column(rel->keys[slot]->expr, value))
 		{
 			column->is_join_key = true;
 			column->null_share = rel->keys[slot]->null_share;
 			ndv = rel->keys[slot]->has_stats ? rel->keys[slot]->ndv : 0;
 		}
 	if (ndv <= 0)
-		ndv = distinct_values(problem->root, table, (Node *) var);
+		ndv = distinct_values(problem->root, rel->info, (Node *) value);
 	ndv = ndv_after_filter(ndv, rel->scan->table_rows * (1 - column->null_share),
 	                       problem_rel_pass_rate(rel));
 	column->ndv = Max(Min(ndv, rel->scan->rows), 1);
 }
 
-static GroupColumn
-describe_column(const AggregateQuery *query, int rel, Var *var)
+static int
+width_of(PlannerInfo *root, Expr *value)
 {
-	const RelOptInfo *table = find_base_rel(query->problem->root, var->varno);
+	PathTarget target = {.exprs = list_make1(value)};
+
+	return set_pathtarget_cost_width(root, &target)->width;
+}
+
+static GroupColumn
+describe_column(const AggregateQuery *query, int rel, Expr *value)
+{
 	GroupColumn column = {.rel = rel,
-	                      .needed_by = joins_reading(query->problem, table, var),
-	                      .is_needed_at_top = list_has_column(query->final_columns, var),
-	                      .can_group = column_is_safe_key(var),
+	                      .needed_by = joins_reading(query->problem, value),
+	                      .is_needed_at_top = find_column(query->final_columns, value) != NULL,
+	                      .can_group = column_is_safe_key(query, value),
 	                      .is_nullable =
 	                          relset_has(relset_union(query->nullable, query->filtering), rel),
-	                      .width = table->attr_widths[var->varattno - table->min_attr]};
+	                      .width = width_of(query->problem->root, value)};
 
 	for (int i = 0; i < query->ntallies; i++)
 	{
 		const Tally *tally = &query->tallies[i];
 
-		if (!list_has_column(tally->columns, var))
+		if (find_column(tally->columns, value) == NULL)
 			continue;
 		column.needed_by = relset_union(column.needed_by, tally->rels);
 		column.is_needed_at_top |= !tally->can_be_early;
 	}
-	estimate_values(query->problem, table, var, &column);
+	estimate_values(query->problem, value, &column);
 	return column;
 }
 
@@ -128,21 +130,21 @@ merge_classes(GroupColumn *columns, int ncolumns, int a, int b)
 }
 
 static void
-mark_equal_columns(const KeyClass *equals, List *vars, GroupColumn *columns)
+mark_equal_columns(const KeyClass *equals, List *values, GroupColumn *columns)
 {
 	int first = -1;
 	ListCell *cell;
 
-	foreach (cell, vars)
+	foreach (cell, values)
 	{
 		int number = foreach_current_index(cell);
 
 		for (int i = 0; i < equals->nkeys && columns[number].is_join_key; i++)
 		{
-			if (!key_is_column(equals->keys[i], lfirst(cell)))
+			if (!expression_is_column(equals->keys[i]->expr, lfirst(cell)))
 				continue;
 			first = first < 0 ? number : first;
-			merge_classes(columns, list_length(vars), columns[first].equals,
+			merge_classes(columns, list_length(values), columns[first].equals,
 			              columns[number].equals);
 		}
 	}
@@ -152,29 +154,28 @@ bool
 describe_group_columns(const AggregateQuery *query, GroupedRequest *request)
 {
 	const JoinProblem *problem = query->problem;
-	List *vars = NIL;
+	List *values = NIL;
 	ListCell *cell;
 
 	for (int rel = 0; rel < problem->graph.nrels; rel++)
-		vars = list_concat(vars, problem->rels[rel].info->reltarget->exprs);
-	if (list_length(vars) > MAX_GROUP_COLUMNS)
+		values = list_concat(values, problem->rels[rel].info->reltarget->exprs);
+	if (list_length(values) > MAX_GROUP_COLUMNS)
 		return false;
 
-	GroupColumn *columns = palloc(sizeof(GroupColumn) * list_length(vars));
+	GroupColumn *columns = palloc(sizeof(GroupColumn) * list_length(values));
 
-	foreach (cell, vars)
-	{
-		Var *var = lfirst(cell);
-		int number = foreach_current_index(cell);
-
-		if (!IsA(var, Var))
-			return false;
-		columns[number] = describe_column(query, problem->rel_of_relid[var->varno], var);
-		columns[number].equals = number;
-	}
+	for (int rel = 0, number = 0; rel < problem->graph.nrels; rel++)
+		foreach (cell, problem->rels[rel].info->reltarget->exprs)
+		{
+			if (!is_column(lfirst(cell)))
+				return false;
+			columns[number] = describe_column(query, rel, lfirst(cell));
+			columns[number].equals = number;
+			number++;
+		}
 	foreach (cell, problem->classes)
-		mark_equal_columns(lfirst(cell), vars, columns);
+		mark_equal_columns(lfirst(cell), values, columns);
 	request->columns = columns;
-	request->ncolumns = list_length(vars);
+	request->ncolumns = list_length(values);
 	return true;
 }

@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -23,8 +23,8 @@
 #include "explain/record.h"
 #include "planner/join_method.h"
 #include "planner/join_paths.h"
+#include "rewrite/aggregate_keys.h"
 #include "rewrite/aggregate_paths.h"
-#include "rewrite/aggregate_safety.h"
 
 typedef struct Builder
 {
@@ -54,32 +54,18 @@ typedef struct Grouping
 static bool build_subtree(Builder *builder, const GroupedTree *tree, bool only_filters,
                           Subtree *result);
 
-bool
-list_has_column(List *columns, const Var *column)
-{
-	ListCell *cell;
-
-	foreach (cell, columns)
-		if (lfirst_node(Var, cell)->varno == column->varno &&
-		    lfirst_node(Var, cell)->varattno == column->varattno)
-			return true;
-	return false;
-}
-
 static bool
-is_needed_above(const Builder *builder, const RelOptInfo *rel, RelSet set, const Var *column)
+is_needed_above(const Builder *builder, const RelOptInfo *rel, RelSet set, const Expr *column)
 {
 	const AggregateQuery *query = builder->query;
-	const RelOptInfo *table = find_base_rel(builder->root, column->varno);
-	Relids readers = table->attr_needed[column->varattno - table->min_attr];
+	Relids readers = column_readers(builder->root, column);
 
-	/* Relation 0 stands for all that follows the joins. */
 	if (bms_next_member(bms_difference(readers, rel->relids), 0) >= 0 ||
-	    list_has_column(query->final_columns, column))
+	    find_column(query->final_columns, column) != NULL)
 		return true;
 	for (int i = 0; i < query->ntallies; i++)
 		if (!tally_is_taken_by(&query->tallies[i], set) &&
-		    list_has_column(query->tallies[i].columns, column))
+		    find_column(query->tallies[i].columns, column) != NULL)
 			return true;
 	return false;
 }
@@ -142,18 +128,18 @@ finish_rel(PlannerInfo *root, RelOptInfo *rel)
 }
 
 static SortGroupClause *
-group_clause_for(const Var *column, Index reference)
+group_clause_for(const Expr *column, Index reference)
 {
 	SortGroupClause *key = makeNode(SortGroupClause);
 
 	key->tleSortGroupRef = reference;
-	get_sort_group_operators(column->vartype, false, true, false, &key->sortop, &key->eqop, NULL,
-	                         &key->hashable);
+	get_sort_group_operators(exprType((const Node *) column), false, true, false, &key->sortop,
+	                         &key->eqop, NULL, &key->hashable);
 	return key;
 }
 
 static bool
-repeats_a_key(PlannerInfo *root, const RelOptInfo *rel, List *keys, const Var *column)
+repeats_a_key(PlannerInfo *root, const RelOptInfo *rel, List *keys, const Expr *column)
 {
 	ListCell *cell;
 
@@ -168,7 +154,7 @@ repeats_a_key(PlannerInfo *root, const RelOptInfo *rel, List *keys, const Var *c
  * equals a key is not hashed: the group's first row supplies it.
  */
 static PathTarget *
-choose_keys(const Builder *builder, RelSet set, Grouping *grouping)
+choose_keys(const Builder *builder, RelSet set, List *columns, Grouping *grouping)
 {
 	PathTarget *input = copy_pathtarget(grouping->input->reltarget);
 	PathTarget *kept = create_empty_pathtarget();
@@ -177,13 +163,13 @@ choose_keys(const Builder *builder, RelSet set, Grouping *grouping)
 
 	input->sortgrouprefs = palloc0(sizeof(Index) * list_length(input->exprs));
 	grouping->input_target = input;
-	foreach (cell, input->exprs)
+	foreach (cell, columns)
 	{
-		Var *column = lfirst(cell);
+		Expr *column = lfirst(cell);
 
-		if (!IsA(column, Var) || !is_needed_above(builder, grouping->input, set, column))
+		if (!is_needed_above(builder, grouping->input, set, column))
 			continue;
-		if (!column_is_safe_key(column))
+		if (!column_is_safe_key(builder->query, column))
 			return NULL;
 		kept->exprs = lappend(kept->exprs, column);
 		if (repeats_a_key(builder->root, grouping->input, keys, column))
@@ -240,7 +226,7 @@ build_grouping(Builder *builder, const GroupedTree *tree, bool only_filters, Sub
 	Grouping grouping = {.input = input.rel, .split = AGGSPLIT_SIMPLE};
 	RelOptInfo *rel = memcpy(palloc(sizeof(RelOptInfo)), input.rel, sizeof(RelOptInfo));
 
-	rel->reltarget = choose_keys(builder, set, &grouping);
+	rel->reltarget = choose_keys(builder, set, input.table_columns->exprs, &grouping);
 	if (rel->reltarget == NULL || input.rel->cheapest_total_path->param_info != NULL ||
 	    (query->uses_combine_functions && grouping.keys == NIL))
 		return false;

@@ -17,7 +17,4 @@ typedef struct GroupedJoin
 extern bool build_grouped_join(const AggregateQuery *query, JoinEstimator *estimator,
                                const GroupedTree *tree, GroupedJoin *result);
 
-/* Whether one of these Vars is the same column of the same relation. */
-extern bool list_has_column(List *columns, const Var *column);
-
 #endif

@@ -45,8 +45,7 @@ static AggregateCosts
 aggregate_costs(const AggregateQuery *query)
 {
 	const Query *parse = query->problem->root->parse;
-	int nkeys = list_length(parse->hasAggs || parse->groupClause != NIL ? parse->groupClause
-	                                                                    : parse->distinctClause);
+	int nkeys = list_length(query_grouping_keys(parse));
 	AggregateCosts costs = {.final_row = nkeys > 0 ? FINAL_LOOKUP + FINAL_KEY * nkeys : 0};
 
 	costs.final_row *= Max(list_length(parse->groupingSets), 1);

@@ -17,6 +17,7 @@
 #include "utils/typcache.h"
 
 #include "planner/problem_builder.h"
+#include "rewrite/aggregate_keys.h"
 #include "rewrite/aggregate_query.h"
 #include "rewrite/aggregate_safety.h"
 #include "rewrite/aggregate_tally.h"
@@ -31,6 +32,23 @@ typedef struct Findings
 	bool must_decline;
 } Findings;
 
+/* One that a join computes would be a further kind of column for a grouping to keep. */
+static bool
+inputs_compute_placeholders(const JoinProblem *problem)
+{
+	ListCell *cell;
+
+	foreach (cell, problem->root->placeholder_list)
+	{
+		Relids place = lfirst_node(PlaceHolderInfo, cell)->ph_eval_at;
+		int rel = relset_next(problem_rels_of(problem, place, NULL), -1);
+
+		if (rel < 0 || !bms_is_subset(place, problem->rels[rel].info->relids))
+			return false;
+	}
+	return true;
+}
+
 bool
 query_may_group_early(const JoinProblem *problem)
 {
@@ -38,12 +56,11 @@ query_may_group_early(const JoinProblem *problem)
 	const Query *parse = root->parse;
 	bool is_partial;
 
-	if (!parse->hasAggs && parse->groupClause == NIL &&
-	    (parse->distinctClause == NIL || parse->hasWindowFuncs || parse->groupingSets != NIL ||
-	     root->hasHavingQual))
+	if (!query_is_grouped(parse) && (parse->distinctClause == NIL || parse->hasWindowFuncs ||
+	                                 parse->groupingSets != NIL || root->hasHavingQual))
 		return false;
-	if (parse->commandType != CMD_SELECT || root->rowMarks != NIL ||
-	    root->placeholder_list != NIL || !enable_hashagg)
+	if (parse->commandType != CMD_SELECT || root->rowMarks != NIL || !enable_hashagg ||
+	    !inputs_compute_placeholders(problem))
 		return false;
 	for (int rel = 0; rel < problem->graph.nrels; rel++)
 		if (problem->rels[rel].info->lateral_relids != NULL ||
@@ -58,8 +75,11 @@ find_calls(Node *node, Findings *findings)
 {
 	if (node == NULL)
 		return false;
-	if (IsA(node, Var))
+	if (is_column(node))
+	{
 		findings->columns = lappend(findings->columns, node);
+		return false;
+	}
 	if (IsA(node, Aggref))
 	{
 		findings->calls = lappend(findings->calls, node);
@@ -78,37 +98,37 @@ find_calls(Node *node, Findings *findings)
 	return expression_tree_walker(node, find_calls, findings);
 }
 
-/* What is evaluated for each row of the join will be evaluated for each group of them instead. */
-static bool
-row_expressions_are_repeatable(const JoinProblem *problem, List *calls)
+static List *
+join_conditions(const JoinProblem *problem)
 {
-	PlannerInfo *root = problem->root;
-	const Query *parse = root->parse;
-	bool is_grouped = parse->hasAggs || parse->groupClause != NIL;
+	List *restrictions = NIL;
+	List *conditions = NIL;
 	ListCell *cell;
 
 	for (int rel = 0; rel < problem->graph.nrels; rel++)
-		foreach (cell, problem->rels[rel].info->joininfo)
-			if (!expression_is_repeatable((Node *) lfirst_node(RestrictInfo, cell)->clause))
-				return false;
-	foreach (cell, root->eq_classes)
+		restrictions = list_concat(restrictions, problem->rels[rel].info->joininfo);
+	foreach (cell, problem->root->eq_classes)
 	{
-		ListCell *source;
+		const EquivalenceClass *equals = lfirst(cell);
 
-		foreach (source, ((EquivalenceClass *) lfirst(cell))->ec_sources)
-		{
-			const RestrictInfo *clause = lfirst(source);
-
-			if (bms_membership(((EquivalenceClass *) lfirst(cell))->ec_relids) == BMS_MULTIPLE &&
-			    !expression_is_repeatable((Node *) clause->clause))
-				return false;
-		}
+		if (bms_membership(equals->ec_relids) == BMS_MULTIPLE)
+			restrictions = list_concat(restrictions, equals->ec_sources);
 	}
-	return expression_is_repeatable((Node *) calls) &&
-	       expression_is_repeatable(
-	           (Node *) (is_grouped
-	                         ? get_sortgrouplist_exprs(parse->groupClause, root->processed_tlist)
-	                         : root->processed_tlist));
+	foreach (cell, restrictions)
+		conditions = lappend(conditions, lfirst_node(RestrictInfo, cell)->clause);
+	return conditions;
+}
+
+/* What is evaluated for each row of the join will be evaluated for each group of them instead. */
+static bool
+row_expressions_are_repeatable(const AggregateQuery *query, List *calls)
+{
+	const PlannerInfo *root = query->problem->root;
+	List *outputs = query_is_grouped(root->parse)
+	                    ? get_sortgrouplist_exprs(root->parse->groupClause, root->processed_tlist)
+	                    : root->processed_tlist;
+
+	return expression_is_repeatable((Node *) list_make3(query->join_conditions, calls, outputs));
 }
 
 static void
@@ -234,12 +254,12 @@ describe_call(const AggregateQuery *query, Aggref *call)
 	Node *argument = (Node *) first_argument(call);
 	Tally tally = {.call = call, .argument = (Expr *) argument, .filter = call->aggfilter};
 
-	tally.columns = pull_var_clause(inputs, 0);
+	tally.columns = pull_var_clause(inputs, PVC_INCLUDE_PLACEHOLDERS);
 	tally.rels = problem_rels_of(query->problem, pull_varnos(query->problem->root, inputs), NULL);
 	tally.can_be_early = tally.columns != NIL && expression_cannot_fail(inputs) &&
 	                     !relset_overlaps(tally.rels, query->filtering) &&
 	                     (!relset_overlaps(tally.rels, query->nullable) ||
-	                      (contain_var_clause(argument) && !contain_nonstrict_functions(argument)));
+	                      expression_is_null_on_null_rows(argument));
 	return tally;
 }
 
@@ -381,10 +401,11 @@ aggregate_query_analyze(const JoinProblem *problem)
 
 	List *calls = distinct_calls(root, findings.calls);
 
-	if (findings.must_decline || list_length(calls) != list_length(root->agginfos) ||
-	    !row_expressions_are_repeatable(problem, calls))
-		return NULL;
 	query->problem = problem;
+	query->join_conditions = join_conditions(problem);
+	if (findings.must_decline || list_length(calls) != list_length(root->agginfos) ||
+	    !row_expressions_are_repeatable(query, calls))
+		return NULL;
 	query->final_columns = findings.columns;
 	query->tallies = palloc(sizeof(Tally) * MAX_TALLIES_PER_CALL * list_length(calls));
 	query->has_exact_weights = problem->graph.nrels > MAX_SATURATING_FACTORS;

@@ -19,7 +19,7 @@ typedef struct Tally
 	Aggref *call;   /* the query's */
 	Expr *argument; /* of a sum or an extreme */
 	Expr *filter;   /* or NULL */
-	List *columns;  /* the Vars that it reads */
+	List *columns;  /* that it reads */
 	RelSet rels;
 	bool can_be_early;
 } Tally;
@@ -48,7 +48,8 @@ typedef struct AggregateQuery
 	List *calls; /* AggregateCalls, in order of aggno */
 	int ntallies;
 	Tally *tallies;
-	List *final_columns;         /* the Vars that are read outside the aggregates */
+	List *final_columns; /* that are read outside the aggregates */
+	List *join_conditions;
 	RelSet nullable;             /* by an outer join */
 	RelSet filtering;            /* on the right of a semi-join or an anti-join */
 	bool uses_combine_functions; /* then every tally is TALLY_PARTIAL */
@@ -63,6 +64,19 @@ extern AggregateQuery *aggregate_query_analyze(const JoinProblem *problem);
 
 /* Puts these expressions, one for each call, in the place of the level's aggregates. */
 extern void aggregate_query_replace_calls(const AggregateQuery *query, List *replacements);
+
+static inline bool
+query_is_grouped(const Query *parse)
+{
+	return parse->hasAggs || parse->groupClause != NIL;
+}
+
+/* The SortGroupClauses by which the join's rows are first grouped. */
+static inline List *
+query_grouping_keys(const Query *parse)
+{
+	return query_is_grouped(parse) ? parse->groupClause : parse->distinctClause;
+}
 
 static inline bool
 tally_counts_repeats(const Tally *tally)

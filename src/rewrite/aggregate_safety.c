@@ -1,16 +1,13 @@
-/* What may be computed, and what may be grouped by, before the joins have dropped their rows. */
+/* What may be computed before the joins have dropped their rows. */
 #include "postgres.h"
 
-#include "access/nbtree.h"
-#include "catalog/pg_opfamily.h"
-#include "catalog/pg_type.h"
+#include "fmgr.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 #include "rewrite/aggregate_safety.h"
 
@@ -116,6 +113,7 @@ can_fail(Node *node, void *context)
 	switch (nodeTag(node))
 	{
 		case T_Var:
+		case T_PlaceHolderVar:
 		case T_Const:
 		case T_CaseTestExpr:
 			return false;
@@ -164,83 +162,17 @@ expression_is_repeatable(Node *expression)
 	return !contain_volatile_functions(expression) && !contain_subplans(expression);
 }
 
-bool
-column_is_safe_key(const Var *column)
-{
-	int32 typmod = column->vartypmod;
-	Oid type = getBaseTypeAndTypmod(column->vartype, &typmod);
-	TypeCacheEntry *entry =
-	    lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY | TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC);
-
-	if (!OidIsValid(entry->btree_opf) || !OidIsValid(entry->eq_opr) ||
-	    !OidIsValid(entry->hash_proc) ||
-	    (type_is_collatable(type) && !OidIsValid(column->varcollid)))
-		return false;
-
-	/* A declared scale or length leaves one spelling of each value. */
-	if (type == NUMERICOID)
-		return typmod >= (int32) VARHDRSZ;
-	if (type == INTERVALOID || (entry->btree_opintype == BPCHAROID && typmod < 0))
-		return false;
-
-	Oid promise = get_opfamily_proc(entry->btree_opf, entry->btree_opintype, entry->btree_opintype,
-	                                BTEQUALIMAGE_PROC);
-
-	return OidIsValid(promise) &&
-	       DatumGetBool(OidFunctionCall1Coll(promise, column->varcollid,
-	                                         ObjectIdGetDatum(entry->btree_opintype)));
-}
-
-Var *
-column_under_relabeling(Expr *expression)
-{
-	while (IsA(expression, RelabelType))
-		expression = ((RelabelType *) expression)->arg;
-	return IsA(expression, Var) ? (Var *) expression : NULL;
-}
-
+/* A strict operator with ANY or ALL still gives an answer for NULL if the array is empty. */
 static bool
-class_has_column(const EquivalenceClass *equals, const RelOptInfo *rel, const Var *column)
+has_array_comparison(Node *node, void *context)
 {
-	ListCell *cell;
-
-	foreach (cell, equals->ec_members)
-	{
-		const EquivalenceMember *member = lfirst(cell);
-
-		if (!member->em_is_child && bms_is_subset(member->em_relids, rel->relids) &&
-		    equal(column_under_relabeling(member->em_expr), column))
-			return true;
-	}
-	return false;
+	return node != NULL && (IsA(node, ScalarArrayOpExpr) ||
+	                        expression_tree_walker(node, has_array_comparison, context));
 }
 
-/*
- * A relation has applied every equality among the members of a class that it contains. That must be
- * the equality of the columns' own type, under which equal values are identical.
- */
 bool
-columns_are_equal_in(PlannerInfo *root, const RelOptInfo *rel, const Var *a, const Var *b)
+expression_is_null_on_null_rows(Node *expression)
 {
-	TypeCacheEntry *a_type = lookup_type_cache(getBaseType(a->vartype), TYPECACHE_BTREE_OPFAMILY);
-	TypeCacheEntry *b_type = lookup_type_cache(getBaseType(b->vartype), TYPECACHE_BTREE_OPFAMILY);
-	Oid family = a_type->btree_opf;
-	ListCell *cell;
-
-	if (family != b_type->btree_opf ||
-	    (a_type->btree_opintype != b_type->btree_opintype && family != INTEGER_BTREE_FAM_OID))
-		return false;
-	foreach (cell, root->eq_classes)
-	{
-		const EquivalenceClass *equals = lfirst(cell);
-
-		if (equals->ec_broken || equals->ec_has_const || equals->ec_sources == NIL ||
-		    !list_member_oid(equals->ec_opfamilies, family) ||
-		    (OidIsValid(equals->ec_collation) &&
-		     !get_collation_isdeterministic(equals->ec_collation)))
-			continue;
-		if (class_has_column(equals, rel, a) && class_has_column(equals, rel, b))
-			return true;
-	}
-	return false;
+	return contain_var_clause(expression) && !contain_nonstrict_functions(expression) &&
+	       !has_array_comparison(expression, NULL);
 }

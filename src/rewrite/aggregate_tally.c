@@ -26,6 +26,7 @@
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 
+#include "rewrite/aggregate_keys.h"
 #include "rewrite/aggregate_tally.h"
 
 /* Below the largest bigint by more than float8's rounding. */
@@ -361,21 +362,14 @@ carried_when_nullable(const Carried *input)
 static Node *
 use_columns_of(Node *node, const RelOptInfo *rel)
 {
-	ListCell *cell;
-
-	if (node == NULL || IsA(node, PlaceHolderVar))
-		return node;
-	if (!IsA(node, Var))
+	if (node == NULL || !is_column(node))
 		return expression_tree_mutator(node, use_columns_of, (void *) rel);
-	foreach (cell, rel->reltarget->exprs)
-	{
-		Var *column = lfirst(cell);
 
-		if (IsA(column, Var) && column->varno == ((Var *) node)->varno &&
-		    column->varattno == ((Var *) node)->varattno)
-			return copyObject((Node *) column);
-	}
-	elog(ERROR, "a column of an aggregate is missing below its early grouping");
+	Expr *column = find_column(rel->reltarget->exprs, (Expr *) node);
+
+	if (column == NULL)
+		elog(ERROR, "a column of an aggregate is missing below its early grouping");
+	return IsA(column, Var) ? copyObject((Node *) column) : (Node *) column;
 }
 
 /*
