@@ -147,6 +147,23 @@ SELECT * FROM try('SELECT octet_length(a.word) a, octet_length(b.word) b, count(
     FROM padded a JOIN padded b USING (word) GROUP BY 1, 2');
 SELECT * FROM try('SELECT min(a.name), max(b.name COLLATE "POSIX") FROM padded a, padded b');
 
+-- So can the sign of a zero, and case under a collation that ignores it. Without ICU, "C" stands in.
+DO $$ BEGIN
+    SET LOCAL client_min_messages = warning;
+    CREATE COLLATION caseless (provider = icu, locale = '@colStrength=secondary', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN
+    CREATE COLLATION caseless FROM "C";
+END $$;
+CREATE TABLE alike (zero float8, span interval, name text COLLATE caseless);
+INSERT INTO alike VALUES ('0', '1 day', 'a'), ('-0', '24 hours', 'A'), ('0', '1 day', 'a');
+SELECT name, same FROM (VALUES
+    ('zeros', 'SELECT a.zero::text, count(*) FROM alike a JOIN alike b USING (zero) GROUP BY 1'),
+    ('intervals', 'SELECT count(*) FROM alike a JOIN alike b ON a.span::text = b.span::text'),
+    ('caseless', 'SELECT count(*) FROM alike a JOIN alike b USING (name)'),
+    ('other collation', 'SELECT count(*) FROM alike a JOIN alike b ON a.name = b.name COLLATE "C"'),
+    ('distinct on', 'SELECT DISTINCT ON (a.zero::text) a.zero FROM alike a, alike b')
+) c (name, query), try(query);
+
 -- Counts beyond 64 bits are no error in a group that a join drops, and are one in the result.
 CREATE TABLE hot AS SELECT least(n, 3) AS key FROM generate_series(1, 10002) n;
 CREATE TABLE wanted AS SELECT 1 AS key;
@@ -202,7 +219,8 @@ SELECT * FROM try('SELECT count(*), sum(a.id) FROM many a JOIN many b USING (key
 SELECT * FROM try('SELECT count(*), sum(a.key) FROM many a JOIN many b USING (id)');
 
 DROP VIEW chain, outer_chain, hot_join;
-DROP TABLE shops, sales, visits, tags, nothing, cases, padded, hot, wanted, many;
+DROP TABLE shops, sales, visits, tags, nothing, cases, padded, alike, hot, wanted, many;
+DROP COLLATION caseless;
 DROP SEQUENCE calls;
 DROP FUNCTION try;
 DROP ROLE regress_aggregate_reader;
