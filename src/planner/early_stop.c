@@ -38,8 +38,14 @@
 /* Up to this many relations, each is tried as the first input of an unordered pipeline. */
 #define MAX_RELS_TRIED_FIRST 8
 
-/* Nanoseconds. A quicker plan does not repay the estimates that shedding relations asks for. */
-#define LEAST_TIME_TO_SHED 5e6
+/* Nanoseconds. A quicker plan does not repay further estimates. */
+#define LEAST_TIME_FOR_DETAIL 2e6
+
+/* With more doubt, many of a result's sample rows were picked at random and show no order. */
+#define MOST_DOUBT_IN_RESULTS 1.5
+
+/* By chance alone, the first of a few dozen results may lie this far along. */
+#define LEAST_LATE_SHARE 0.1
 
 typedef struct PipelineSearch
 {
@@ -142,20 +148,60 @@ share_read(const PipelineSearch *search, const JoinTree *first, int nkeys)
 	return Min(share * CAUTION, 1);
 }
 
+static Reach
+observed_reach(const PipelineSearch *search, const JoinTree *first)
+{
+	const JoinProblem *problem = search->problem;
+	const uint16 *rows = NULL;
+
+	if (first->rel < 0 || problem->root->query_pathkeys == NIL ||
+	    search->best->cost < LEAST_TIME_FOR_DETAIL)
+		return (Reach){0};
+
+	int nrows = estimate_surviving_rows(search->estimator, search->best->set, first->rel, &rows);
+
+	return reach_of_results(problem->root, problem->rels[first->rel].scan, rows, nrows,
+	                        search->wanted_share);
+}
+
+static bool
+is_worst_case_bearable(const PipelineSearch *search, double wasted, double share, Reach reach)
+{
+	if (reach.of_table > 0 &&
+	    estimate_join_doubt(search->estimator, search->best->set) <= MOST_DOUBT_IN_RESULTS)
+		wasted *= Max(reach.of_table, share);
+	return wasted <= search->best->cost * Max(WORST_CASE_FACTOR, 1 / sqrt(share));
+}
+
+/* "first" is in the order of the query's first "nkeys" sort keys. */
 static void
-try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, double share,
+try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, int nkeys,
              List *sort_keys)
 {
+	double share = share_read(search, first, nkeys);
+
 	if (share >= 1 || startup >= search->time_to_beat)
 		return;
 
 	double affordable = startup + (search->time_to_beat - startup) / share;
 	const JoinTree *tree = pipeline_complete(search->request, first, search->best, affordable);
 
-	if (tree == NULL || pipeline_wasted_cost(search->request->graph, tree, first) >
-	                        search->best->cost * Max(WORST_CASE_FACTOR, 1 / sqrt(share)))
+	if (tree == NULL)
 		return;
-	search->time_to_beat = startup + share * (tree->cost - startup);
+
+	double wasted = pipeline_wasted_cost(search->request->graph, tree, first);
+	Reach reach = observed_reach(search, first);
+
+	if (nkeys == 1 && list_length(search->problem->root->query_pathkeys) > 1)
+		share = Max(share, reach.of_result);
+
+	double time = startup + share * (tree->cost - startup);
+
+	if (reach.of_table > LEAST_LATE_SHARE)
+		time = Max(time, reach.of_table * wasted);
+	if (time >= search->time_to_beat || !is_worst_case_bearable(search, wasted, share, reach))
+		return;
+	search->time_to_beat = time;
 	search->winner = palloc(sizeof(Proposal));
 	*search->winner = (Proposal){tree, sort_keys != NIL ? first : NULL, sort_keys};
 }
@@ -191,8 +237,7 @@ try_paths_of(PipelineSearch *search, int rel)
 		first->cost = scan_path_cost(root, scan, path);
 		if (nkeys > 0)
 			startup_share += late_match_share(root, scan, path);
-		try_pipeline(search, first, first->cost * Min(startup_share, 1),
-		             share_read(search, first, nkeys), NIL);
+		try_pipeline(search, first, first->cost * Min(startup_share, 1), nkeys, NIL);
 	}
 }
 
@@ -207,7 +252,7 @@ try_sorting(PipelineSearch *search, const JoinTree *input)
 	JoinTree *first = memcpy(palloc(sizeof(JoinTree)), input, sizeof(JoinTree));
 
 	first->cost += cost_of_sort(first->rows);
-	try_pipeline(search, first, first->cost, share_read(search, first, nkeys),
+	try_pipeline(search, first, first->cost, nkeys,
 	             list_truncate(list_copy(search->problem->root->query_pathkeys), nkeys));
 }
 
@@ -232,7 +277,7 @@ try_sorting_less(PipelineSearch *search, const JoinTree *tree)
 
 	foreach (cell, leading_columns(search->problem, tree->set, -1))
 		relset_add(&needed, search->problem->rel_of_relid[lfirst_node(Var, cell)->varno]);
-	if (relset_is_empty(needed) || search->time_to_beat < LEAST_TIME_TO_SHED)
+	if (relset_is_empty(needed) || search->time_to_beat < LEAST_TIME_FOR_DETAIL)
 		return;
 	while ((tree = pipeline_shed(search->request, tree, needed)) != NULL)
 		try_sorting(search, tree);

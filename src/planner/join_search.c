@@ -23,6 +23,7 @@
 #include "planner/join_paths.h"
 #include "planner/join_search.h"
 #include "planner/ordered_scan.h"
+#include "planner/parallel_rival.h"
 #include "planner/planning.h"
 #include "planner/problem_builder.h"
 #include "planner/scan_paths.h"
@@ -285,6 +286,22 @@ search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
 	return best;
 }
 
+static List *
+final_proposals(Round *round)
+{
+	SearchRequest request = round->request;
+
+	INSTR_TIME_SET_CURRENT(round->started);
+	request.max_steps = Max(budget_steps() - current_planning()->steps_spent, 0);
+	request.wanted_steps = Min(request.wanted_steps, request.max_steps / 2);
+
+	Proposal *rival =
+	    propose_parallel_rival(round->problem, &request, round->result.tree, round->expected_time);
+
+	current_planning()->search_seconds += seconds_since(round->started);
+	return rival != NULL ? lappend(round->proposals, rival) : round->proposals;
+}
+
 static void
 size_groups_of_join(const Round *round)
 {
@@ -385,7 +402,7 @@ plan_join(PlannerInfo *root, List *inputs)
 	                       : NULL;
 
 	if (join == NULL)
-		join = build_join_paths(problem, round->estimator, round->proposals);
+		join = build_join_paths(problem, round->estimator, final_proposals(round));
 	if (join == NULL)
 		return stand_aside(root, inputs, "PostgreSQL could not build the chosen join order");
 	if (compat_rel_is_topmost(root, join))

@@ -27,6 +27,16 @@
 /* The first of k random rows lies 1/(k+1) along. This many times that is no longer chance. */
 #define CHANCE_FACTOR 3.0
 
+/* So many rows are compared to place a join's results in a table's order. */
+#define COMPARED_RESULTS 100
+#define COMPARED_ROWS 300
+
+typedef struct RowOrder
+{
+	SortKey *key;
+	const SampleColumn *column;
+} RowOrder;
+
 static List *
 index_conditions(const IndexPath *path)
 {
@@ -104,6 +114,45 @@ late_match_share(PlannerInfo *root, const ScanEstimate *scan, const Path *path)
 	double share = scanned != NULL ? share_before_matches(key, column, scanned, matching) : 0;
 
 	return share > Min(CHANCE_FACTOR / (matching->npassing + 1), 0.9) ? share : 0;
+}
+
+static int
+compare_rows(const void *a, const void *b, void *context)
+{
+	const RowOrder *order = context;
+
+	return sort_key_compare(order->key, order->column, *(const uint16 *) a, *(const uint16 *) b);
+}
+
+Reach
+reach_of_results(PlannerInfo *root, const ScanEstimate *scan, const uint16 *results, int nresults,
+                 double wanted_share)
+{
+	const RelSample *sample = scan->sample;
+	RowOrder order = {sort_key_create(root, linitial(root->query_pathkeys), scan->rel->relids),
+	                  NULL};
+	uint16 chosen[COMPARED_RESULTS];
+	int nchosen = Min(nresults, COMPARED_RESULTS);
+
+	if (order.key == NULL || nchosen == 0 || sample->stored == NULL ||
+	    (order.column = stats_sample(sample->stored, order.key->var->varattno)) == NULL)
+		return (Reach){0};
+	for (int i = 0; i < nchosen; i++)
+		if ((chosen[i] = results[(int64) i * nresults / nchosen]) >= order.column->nrows)
+			return (Reach){0};
+	qsort_arg(chosen, nchosen, sizeof(uint16), compare_rows, &order);
+
+	uint16 last = chosen[Min((int) (wanted_share * nchosen), nchosen - 1)];
+	int nrows = Min(sample->npassing, COMPARED_ROWS);
+	int before = 0;
+	int ties = -1;
+
+	for (int i = 0; i < nchosen; i++)
+		ties += compare_rows(&chosen[i], &last, &order) == 0;
+	for (int i = 0; i < nrows; i++)
+		before +=
+		    sort_key_compare(order.key, order.column, sample_passing_row(sample, i), last) <= 0;
+	return (Reach){(before + 1.0) / (nrows + 1), (double) ties / nchosen};
 }
 
 void

@@ -8,7 +8,18 @@
  */
 extern double late_match_share(PlannerInfo *root, const ScanEstimate *scan, const Path *path);
 
-/* Moves that share into the startup cost of the paths that a LIMIT would favour. */
+/* How far along the query's leading sort key the wanted share of a join's result reaches. */
+typedef struct Reach
+{
+	double of_table;  /* the share of the table's passing rows up to that key; 0 if unknown */
+	double of_result; /* the share of the result that has this very key */
+} Reach;
+
+/* "results" are the table's sample rows that are in the join's result. */
+extern Reach reach_of_results(PlannerInfo *root, const ScanEstimate *scan, const uint16 *results,
+                              int nresults, double wanted_share);
+
+/* Moves the share of late matches into the startup cost of the paths that a LIMIT would favour. */
 extern void charge_for_late_matches(PlannerInfo *root, const ScanEstimate *scan);
 
 #endif

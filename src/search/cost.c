@@ -46,6 +46,7 @@ typedef struct Candidate
 	JoinKind kind;
 	const JoinTree *outer;
 	const JoinTree *inner;
+	const JoinTree *preserved;
 	bool deduplicates;
 	bool stops_at_first_match;
 	double extra_cost; /* whatever the algorithm */
@@ -81,6 +82,11 @@ cost_scan(const CostModel *model, const JoinGraph *graph, int rel, JoinTree *sca
 	                   .cost = model->extended ? source->scan_cost : 0,
 	                   .rel = rel,
 	                   .method = METHOD_SCAN};
+	if (model->is_parallel && source->shared_speedup > 0 && source->shared_scan_cost <= scan->cost)
+	{
+		scan->cost = source->shared_scan_cost;
+		scan->speedup = source->shared_speedup;
+	}
 }
 
 double
@@ -89,15 +95,39 @@ cost_of_sort(double rows)
 	return NODE_START + rows * (SORT_ROW + SORT_COMPARISON * log2(rows + 1));
 }
 
+/* Workers cannot find the inner rows that none of them matched. */
+static double
+speedup_of(const Candidate *join)
+{
+	return join->kind == JOIN_KIND_INNER ||
+	               (join->outer == join->preserved && join->kind != JOIN_KIND_FULL)
+	           ? join->outer->speedup
+	           : 0;
+}
+
+/* Adds what any algorithm costs, and shares the join's own work among the workers. */
+static double
+elapsed_cost(const Candidate *join, JoinMethod method, double cost)
+{
+	cost += join->extra_cost;
+	if (join->outer->speedup == 0 || speedup_of(join) == 0)
+		return cost;
+
+	double inputs = join->outer->cost + (method == METHOD_PROBE ? 0 : join->inner->cost);
+
+	return inputs + (cost - inputs) / speedup_of(join);
+}
+
 static bool
 offer(Candidate *join, JoinMethod method, double cost)
 {
 	JoinTree *best = join->best;
 
-	cost += join->extra_cost;
+	cost = elapsed_cost(join, method, cost);
 	if (!(cost < best->cost))
 		return false;
 	best->cost = cost;
+	best->speedup = speedup_of(join);
 	best->rel = -1;
 	best->method = method;
 	best->kind = join->kind;
@@ -126,6 +156,7 @@ describe_pair(const CostModel *model, const JoinGraph *graph, const JoinPair *pa
 	                  .kind = pair->kind,
 	                  .outer = pair->left,
 	                  .inner = pair->right,
+	                  .preserved = pair->left,
 	                  .stops_at_first_match =
 	                      pair->kind == JOIN_KIND_SEMI || pair->kind == JOIN_KIND_ANTI,
 	                  .has_equality = relset_overlaps(pair->left->hash_neighbors, right),
@@ -284,7 +315,8 @@ try_probe(Candidate *join, const Probe *probe)
 
 	if (probe->is_unique)
 		least = lesser(least, 1);
-	if (fixed + cost_of_probes(join, probe, probes, least) + join->extra_cost >= join->best->cost)
+	if (elapsed_cost(join, METHOD_PROBE, fixed + cost_of_probes(join, probe, probes, least)) >=
+	    join->best->cost)
 		return;
 
 	double fetched = probe->fetched_rows;

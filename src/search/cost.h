@@ -24,8 +24,9 @@ typedef struct JoinTree
 	RelSet lateral;        /* relations outside it that it reads */
 	double rows;
 	double width;
-	double cost; /* of the whole tree */
-	int rel;     /* of a scan, otherwise -1 */
+	double cost;    /* of the whole tree */
+	double speedup; /* of the joins that it streams into, if workers share it; otherwise 0 */
+	int rel;        /* of a scan, otherwise -1 */
 	JoinMethod method;
 	JoinKind kind;
 	const struct JoinTree *outer; /* streams; for a hash join, the probe side */
@@ -47,7 +48,8 @@ typedef struct JoinPair
 
 typedef struct CostModel
 {
-	bool extended; /* false: a join costs the rows of its inputs, as in Hive */
+	bool extended;    /* false: a join costs the rows of its inputs, as in Hive */
+	bool is_parallel; /* costs are elapsed time with workers, and the search is no longer exact */
 
 	bool avoid_hash;
 	bool avoid_merge;

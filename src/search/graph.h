@@ -31,8 +31,11 @@ typedef struct GraphRel
 	double rows;
 	double width;
 	double scan_cost;
-	double pass_rate;      /* the share of the table's rows that pass its filters */
-	RelSet neighbors;      /* share a join condition with this relation; symmetric */
+	double shared_scan_cost; /* when workers share the scan... */
+	double
+	    shared_speedup; /* ...and the joins above it go this many times faster; 0 if they cannot */
+	double pass_rate;   /* the share of the table's rows that pass its filters */
+	RelSet neighbors;   /* share a join condition with this relation; symmetric */
 	RelSet hash_neighbors; /* those of them with a hashable equality on just the two */
 	RelSet lateral;        /* relations that this one reads LATERAL, directly or not */
 	RelSet direct_lateral;
