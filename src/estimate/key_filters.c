@@ -7,6 +7,7 @@
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 
+#include "estimate/containment.h"
 #include "estimate/key_filters.h"
 #include "estimate/key_stats.h"
 #include "estimate/table.h"
@@ -119,6 +120,17 @@ value_share(const JoinProblem *problem, const JoinKey *key)
 	if (rel->info->rtekind == RTE_RELATION)
 		share = Max(share, problem_rel_pass_rate(rel));
 	return share < 1 - key->null_share ? share / (1 - key->null_share) : 1;
+}
+
+/* The key's own filters keep or drop whole values. Only the others thin them at random. */
+double
+filtered_key_ndv(const JoinProblem *problem, const JoinKey *key, double ndv)
+{
+	const ScanEstimate *scan = problem->rels[key->rel].scan;
+	double share = value_share(problem, key);
+	double rows = Max(scan->table_rows * (1 - key->null_share) * share, scan->rows);
+
+	return ndv_after_filter(ndv * share, rows, scan->rows / Max(rows, 1));
 }
 
 double

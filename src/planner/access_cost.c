@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -16,6 +17,7 @@
 #include "estimate/qual_cost.h"
 #include "estimate/table.h"
 #include "estimate/units.h"
+#include "estimate/key_filters.h"
 #include "planner/access_cost.h"
 #include "planner/page_cost.h"
 #include "planner/planning.h"
@@ -307,13 +309,19 @@ distinct_keys(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, R
 	relset_foreach (supplier, outer)
 	{
 		const ProblemRel *other = &problem->rels[supplier];
-		double ndv = joint_ndv(other, keys_in_classes_of(other, rel, keys));
+		KeyMask supplied = keys_in_classes_of(other, rel, keys);
+		const JoinKey *only =
+		    pg_popcount64(supplied) == 1 ? other->keys[keymask_next(supplied, -1)] : NULL;
+		double ndv = joint_ndv(other, supplied);
 
 		/* Without statistics on the key PostgreSQL expects nothing of Memoize. */
 		if (ndv == 0 || other->info->rtekind != RTE_RELATION)
 			return INFINITY;
-		distinct *=
-		    Max(ndv_after_filter(ndv, other->scan->table_rows, problem_rel_pass_rate(other)), 1);
+		if (only != NULL && only->filter_share < 1)
+			ndv = filtered_key_ndv(problem, only, ndv);
+		else
+			ndv = ndv_after_filter(ndv, other->scan->table_rows, problem_rel_pass_rate(other));
+		distinct *= Max(ndv, 1);
 	}
 	return distinct;
 }

@@ -10,6 +10,7 @@
 
 #include "compat.h"
 #include "estimate/containment.h"
+#include "estimate/key_filters.h"
 #include "planner/problem_builder.h"
 #include "rewrite/aggregate_columns.h"
 #include "rewrite/aggregate_keys.h"
@@ -73,19 +74,24 @@ static void
 estimate_values(const JoinProblem *problem, Expr *value, GroupColumn *column)
 {
 	const ProblemRel *rel = &problem->rels[column->rel];
+	const JoinKey *filtered = NULL;
 	double ndv = 0;
 
 	for (int slot = 0; slot < rel->nkeys; slot++)
 		if (expression_is_column(rel->keys[slot]->expr, value))
 		{
 			column->is_join_key = true;
-			column->null_share = rel->keys[slot]->null_share;
+			filtered = rel->keys[slot]->filter_share < 1 ? rel->keys[slot] : NULL;
+			column->null_share = filtered == NULL ? rel->keys[slot]->null_share : 0;
 			ndv = rel->keys[slot]->has_stats ? rel->keys[slot]->ndv : 0;
 		}
 	if (ndv <= 0)
 		ndv = distinct_values(problem->root, rel->info, (Node *) value);
-	ndv = ndv_after_filter(ndv, rel->scan->table_rows * (1 - column->null_share),
-	                       problem_rel_pass_rate(rel));
+	if (filtered != NULL)
+		ndv = filtered_key_ndv(problem, filtered, ndv);
+	else
+		ndv = ndv_after_filter(ndv, rel->scan->table_rows * (1 - column->null_share),
+		                       problem_rel_pass_rate(rel));
 	column->ndv = Max(Min(ndv, rel->scan->rows), 1);
 }
 
