@@ -252,7 +252,8 @@ memo_join(Search *search, const MemoEntry *a, const MemoEntry *b, double bound)
 	if (cost_pair(search, &pair, &entry->tree))
 	{
 		entry->pair = pair;
-		entry->input_cost = a->tree.cost + b->tree.cost;
+		entry->left_cost = pair.left->cost;
+		entry->right_cost = pair.right->cost;
 		if (entry->size == search->nrels)
 			search->best = entry;
 	}
@@ -266,13 +267,11 @@ memo_recost(Search *search, MemoEntry *entry)
 		return;
 	memo_recost(search, memo_entry_of(entry->pair.left));
 	memo_recost(search, memo_entry_of(entry->pair.right));
-
-	double input_cost = entry->pair.left->cost + entry->pair.right->cost;
-
-	if (input_cost < entry->input_cost)
+	if (entry->pair.left->cost < entry->left_cost || entry->pair.right->cost < entry->right_cost)
 	{
 		search->ticks += TICKS_PER_STEP;
 		cost_pair(search, &entry->pair, &entry->tree);
-		entry->input_cost = input_cost;
+		entry->left_cost = entry->pair.left->cost;
+		entry->right_cost = entry->pair.right->cost;
 	}
 }

@@ -13,7 +13,8 @@ typedef struct MemoEntry
 	RelSet adjacent;
 	RelSet open_constraints; /* begun and not finished in this set: see legality.c */
 	JoinPair pair;           /* the join at the top of the tree */
-	double input_cost;       /* of the pair's inputs when it was costed; they may improve later */
+	double left_cost;        /* of the pair's inputs when it was costed; they may improve later */
+	double right_cost;
 	int size;
 } MemoEntry;
 
