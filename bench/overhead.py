@@ -13,13 +13,15 @@ from bench.report import Json, number, print_table
 from bench.server import Server, libpq_options
 from bench.workload import digest
 from test.harness import system
+from test.harness.cluster import Cluster, temporary_cluster
 
 DATABASE = "bench_overhead"
-TRANSACTIONS = 5000
+PROTOCOLS = ("simple", "prepared")
 # Instruction counts barely vary; the clock needs many more turns.
-COUNTED_ROUNDS, TIMED_ROUNDS = 3, 15
+COUNTED_TRANSACTIONS, TIMED_TRANSACTIONS = 500, 5000
+COUNTED_ROUNDS, TIMED_ROUNDS = 2, 15
 CONNECTIONS = 50
-PERF_EVENT = "instructions:u"
+PROFILE_SECONDS, SETTLING_SECONDS = 60, 5
 
 # What pgbench -S reads, at scale factor 1.
 SCRIPT = """
@@ -29,44 +31,74 @@ SCRIPT = """
         FROM generate_series(1, 100000) aid;
     ALTER TABLE pgbench_branches ADD PRIMARY KEY (bid);
     ALTER TABLE pgbench_accounts ADD PRIMARY KEY (aid);
-    VACUUM ANALYZE;
 """
 FIRST_QUERY = "SELECT * FROM pgbench_accounts JOIN pgbench_branches USING (bid) WHERE aid = 1"
 
 Settings = Mapping[str, str]
-PERF = ["perf", "stat", "-x,", "-e", PERF_EVENT]
 
 
-def _counted_events(perf_output: str) -> float | None:
-    counts = re.findall(rf"^([\d.]+),[^,]*,{PERF_EVENT}", perf_output, re.MULTILINE)
-    return float(counts[0]) if counts else None
+def _pgbench(cluster: Cluster, protocol: str, transactions: int, settings: Settings) -> str:
+    command = [str(cluster.installation.bindir / "pgbench"), "-S", "-n", "-M", protocol]
+    environment = {**cluster.client_environment(), "PGOPTIONS": libpq_options(settings)}
+    command += ["-t", str(transactions), DATABASE]
+    return system.run(command, env={**environment, "LC_ALL": "C"})
 
 
-def _can_count_instructions(server: Server) -> bool:
-    if not shutil.which("perf"):
-        return False
-    try:
-        output = system.run([*PERF, "-p", str(server.cluster.pid), "--", "true"])
-    except system.HarnessError:
-        return False
-    return "<not supported>" not in output
+def _microseconds(cluster: Cluster, protocol: str, settings: Settings) -> float:
+    output = _pgbench(cluster, protocol, TIMED_TRANSACTIONS, settings)
+    return 1e6 / float(re.findall(r"tps = ([\d.]+)", output)[0])
 
 
-def _pgbench(server: Server, protocol: str, counted: bool, settings: Settings) -> float:
-    """Instructions of the server, or else microseconds, for each transaction."""
-    command = [str(server.cluster.installation.bindir / "pgbench"), "-S", "-n", "-M", protocol]
-    command += ["-t", str(TRANSACTIONS), DATABASE]
-    if counted:
-        # Counters follow the postmaster into the backend that it forks.
-        command = [*PERF, "-p", str(server.cluster.pid), "--", *command]
-    environment = {**server.cluster.client_environment(), "PGOPTIONS": libpq_options(settings)}
-    output = system.run(command, env={**environment, "LC_ALL": "C"})
-    if not counted:
-        return 1e6 / float(re.findall(r"tps = ([\d.]+)", output)[0])
-    events = _counted_events(output)
-    if events is None:
-        raise system.HarnessError(f"perf counted nothing:\n{output}")
-    return events / TRANSACTIONS
+def _totals(cluster: Cluster, sessions: int) -> list[int]:
+    """Waits for the profiles of this many ended sessions, and takes them away."""
+    deadline = time.monotonic() + PROFILE_SECONDS
+    while time.monotonic() < deadline:
+        profiles = list(cluster.datadir.glob("callgrind.out.*"))
+        texts = "".join(path.read_text() for path in profiles)
+        totals = re.findall(r"^totals: (\d+)\n", texts, re.MULTILINE)
+        if len(totals) >= sessions:
+            for path in profiles:
+                path.unlink()
+            return [int(total) for total in totals]
+        time.sleep(0.1)
+    raise system.HarnessError("callgrind wrote no profile")
+
+
+def _session_instructions(cluster: Cluster, protocol: str, count: int, settings: Settings) -> int:
+    _pgbench(cluster, protocol, count, settings)
+    # pgbench has one session to look at the tables, and one to run.
+    return max(_totals(cluster, 2))
+
+
+def _instructions(cluster: Cluster, protocol: str, settings: Settings) -> float:
+    """The difference of two runs leaves out the start of the session."""
+    short, long = (
+        _session_instructions(cluster, protocol, count * COUNTED_TRANSACTIONS, settings)
+        for count in (1, 2)
+    )
+    return (long - short) / COUNTED_TRANSACTIONS
+
+
+def _count_instructions(server: Server) -> Json:
+    """On a server of its own, as callgrind must start it."""
+    with temporary_cluster(server.cluster.installation, {"autovacuum": "off"}) as cluster:
+        cluster.psql("-qc", f"CREATE DATABASE {DATABASE}")
+        for script in (SCRIPT, "VACUUM ANALYZE", "CREATE EXTENSION pg_cbo", "SELECT cbo.analyze()"):
+            cluster.psql("-qc", script, dbname=DATABASE)
+        cluster.stop()
+        cluster.wrapper = ["valgrind", "--tool=callgrind", "--quiet"]
+        cluster.wrapper.append(f"--callgrind-out-file={cluster.datadir}/callgrind.out.%p")
+        cluster.start()
+        # The first session of a database builds a cache file for the others.
+        cluster.psql("-qc", "", dbname=DATABASE)
+        time.sleep(SETTLING_SECONDS)
+        _totals(cluster, 1)
+        return {
+            f"pgbench -S, {protocol} (instructions)": _contrast(
+                server, partial(_instructions, cluster, protocol), COUNTED_ROUNDS
+            )
+            for protocol in PROTOCOLS
+        }
 
 
 def _first_query(server: Server, settings: Settings) -> float:
@@ -84,18 +116,13 @@ def _contrast(server: Server, measure: Callable[[Settings], float], rounds: int)
 
 
 def run(server: Server, reanalyze: bool) -> Json:
-    server.ensure_database(DATABASE, digest(SCRIPT), SCRIPT)
+    server.ensure_database(DATABASE, digest(SCRIPT), SCRIPT + "VACUUM ANALYZE;")
     server.ensure_extension(DATABASE, reanalyze)
-    counted = _can_count_instructions(server)
-    if not counted:
-        system.say("perf cannot count instructions here, so the clock is used")
-    unit, rounds = ("instructions", COUNTED_ROUNDS) if counted else ("microseconds", TIMED_ROUNDS)
-    results = {
-        f"pgbench -S, {protocol} ({unit})": _contrast(
-            server, partial(_pgbench, server, protocol, counted), rounds
+    results = _count_instructions(server) if shutil.which("valgrind") else {}
+    for protocol in PROTOCOLS:
+        results[f"pgbench -S, {protocol} (microseconds)"] = _contrast(
+            server, partial(_microseconds, server.cluster, protocol), TIMED_ROUNDS
         )
-        for protocol in ("simple", "prepared")
-    }
     results["connect and first query (microseconds)"] = _contrast(
         server, partial(_first_query, server), CONNECTIONS
     )

@@ -47,6 +47,7 @@ class Cluster:
         self.datadir = Path(datadir).absolute()
         self.settings = dict(settings or {})
         self.with_extension = with_extension
+        self.wrapper: list[str] = []  # a program to run the server under, with its options
         self.log_path = self.datadir / "server.log"
         self._runtime_dir: Path | None = None
         self._server: subprocess.Popen[bytes] | None = None
@@ -100,7 +101,7 @@ class Cluster:
             "port": PORT,
             "unix_socket_directories": self.socket_dir,
         }
-        command = [str(executable), "-D", str(self.datadir)]
+        command = [*self.wrapper, str(executable), "-D", str(self.datadir)]
         for name, value in settings.items():
             command += ["-c", f"{name}={value}"]
         with self.log_path.open("wb") as log:
