@@ -228,8 +228,9 @@ bool
 supply_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
                          VariableStatData *column)
 {
+	/* Without "var", an index asks for the column's correlation, which only ANALYZE measures. */
 	if (cbo_estimator != ESTIMATOR_SKETCH || rte->rtekind != RTE_RELATION || attnum <= 0 ||
-	    column->isunique)
+	    column->isunique || column->var == NULL)
 		return false;
 
 	RelOptInfo *rel = rel_of_entry(root, rte, column->rel);

@@ -123,6 +123,7 @@ on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, Re
 void
 planner_hooks_install(void)
 {
+	planning_init();
 	next_planner = planner_hook;
 	planner_hook = on_planner;
 	next_relation_info = get_relation_info_hook;

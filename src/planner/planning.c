@@ -75,14 +75,15 @@ static const struct
     {BORROWED(enable_hashjoin)},     {BORROWED(enable_mergejoin)},    {BORROWED(enable_nestloop)},
     {BORROWED(enable_material)},     {BORROWED(parallel_setup_cost)}};
 
-static const struct config_generic *
-borrowed_setting(int number)
-{
-	static const struct config_generic *settings[BORROWED_SETTING_COUNT];
+static const struct config_generic *server_settings[BORROWED_SETTING_COUNT];
+static const struct config_generic *parallel_setup_setting;
 
-	if (settings[number] == NULL)
-		settings[number] = cbo_find_setting(borrowed[number].name);
-	return settings[number];
+void
+planning_init(void)
+{
+	for (int i = 0; i < BORROWED_SETTING_COUNT; i++)
+		server_settings[i] = cbo_find_setting(borrowed[i].name);
+	parallel_setup_setting = cbo_find_setting("parallel_setup_cost");
 }
 
 /* For a function's queries: the user's settings, except those that the function has set itself. */
@@ -93,7 +94,7 @@ return_settings(const Planning *enclosing)
 	BorrowedSettings wanted = enclosing->user_settings;
 
 	for (int i = 0; i < BORROWED_SETTING_COUNT; i++)
-		if (borrowed_setting(i)->stack != enclosing->saved_values[i])
+		if (server_settings[i]->stack != enclosing->saved_values[i])
 			memcpy((char *) &wanted + borrowed[i].offset, (char *) &current + borrowed[i].offset,
 			       borrowed[i].size);
 	write_settings(&wanted);
@@ -108,7 +109,7 @@ correct_saved_values(const Planning *planning)
 {
 	for (int i = 0; i < BORROWED_SETTING_COUNT; i++)
 	{
-		const struct config_generic *setting = borrowed_setting(i);
+		const struct config_generic *setting = server_settings[i];
 
 		for (GucStack *saved = setting->stack; saved != NULL && saved != planning->saved_values[i];
 		     saved = saved->prev)
@@ -121,16 +122,6 @@ correct_saved_values(const Planning *planning)
 				saved->prior.val.realval = *((const struct config_real *) setting)->variable;
 		}
 	}
-}
-
-static bool
-parallel_setup_cost_is_default(void)
-{
-	static const struct config_generic *setting;
-
-	if (setting == NULL)
-		setting = cbo_find_setting("parallel_setup_cost");
-	return setting->source == PGC_S_DEFAULT;
 }
 
 void
@@ -149,14 +140,14 @@ planning_begin(Planning *planning, bool is_active)
 		return;
 	stats_hold();
 	for (int i = 0; i < BORROWED_SETTING_COUNT; i++)
-		planning->saved_values[i] = borrowed_setting(i)->stack;
+		planning->saved_values[i] = server_settings[i]->stack;
 
 	/* A limit of 1 is how a user dictates the order. */
 	if (from_collapse_limit > 1)
 		from_collapse_limit = LIFTED_COLLAPSE_LIMIT;
 	if (join_collapse_limit > 1)
 		join_collapse_limit = LIFTED_COLLAPSE_LIMIT;
-	if (cbo_costmodel_extended && parallel_setup_cost_is_default())
+	if (cbo_costmodel_extended && parallel_setup_setting->source == PGC_S_DEFAULT)
 		parallel_setup_cost *= WORKER_START_FACTOR;
 }
 

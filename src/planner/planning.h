@@ -42,6 +42,8 @@ typedef struct Planning
 	List *state_joins; /* see rewrite/aggregate_combine.c */
 } Planning;
 
+extern void planning_init(void);
+
 /* NULL outside the planner, and where pg_cbo stands aside. */
 extern Planning *current_planning(void);
 

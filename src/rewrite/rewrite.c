@@ -173,6 +173,10 @@ candidate_rewrites(Query *query)
 {
 	Choices candidates = 0;
 
+	/* The commonest statement of all has nothing to rewrite, and no time to spare. */
+	if (list_length(query->rtable) == 1 && !query->hasSubLinks &&
+	    linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION)
+		return 0;
 	walk_level(&(LevelWalk){NULL, note_candidates, &candidates}, query, NULL);
 	return candidates;
 }
@@ -483,7 +487,7 @@ rewrite_and_plan(planner_hook_type planner, Query *parse, const char *query_stri
 	Choices candidates = candidate_rewrites(parse);
 	ListCell *cell;
 
-	for (int i = 0; rewrites[i] != NULL; i++)
+	for (int i = 0; candidates != 0 && rewrites[i] != NULL; i++)
 	{
 		if (rewrites[i]->never_loses && (candidates & ((Choices) 1 << i)))
 		{
