@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "port/pg_bitutils.h"
 
 #include "estimate/distinct.h"
 
@@ -11,47 +12,45 @@
 /* By Good and Turing, values seen once are the share of rows whose value was not seen at all. */
 #define MOST_UNSEEN_SHARE 0.1
 
-static int
-compare_hashes(const void *a, const void *b)
+typedef struct ValueCount
 {
-	uint32 first = *(const uint32 *) a;
-	uint32 second = *(const uint32 *) b;
-
-	return (first > second) - (first < second);
-}
+	uint32 hash;
+	uint32 rows; /* 0 if the slot is free */
+} ValueCount;
 
 double
 count_distinct(const SampleColumn *const *columns, int ncolumns, const uint16 *rows, int nrows)
 {
-	uint32 *hashes = palloc(sizeof(uint32) * Min(nrows, MOST_ROWS));
-	Bitmapset *seen = NULL;
+	uint32 mask = pg_nextpower2_32(2 * Min(nrows, MOST_ROWS) + 1) - 1;
+	ValueCount *values = palloc0(sizeof(ValueCount) * (mask + 1));
+	uint8 *seen = palloc0(columns[0]->nrows / BITS_PER_BYTE + 1);
 	int count = 0;
+	int distinct = 0;
+	int singles = 0;
 
 	for (int i = 0; i < nrows && count < MOST_ROWS; i++)
 	{
 		int row = rows != NULL ? rows[i] : i;
+		uint8 bit = 1 << (row % BITS_PER_BYTE);
+		uint32 hash = 0;
 
-		if (row >= columns[0]->nrows || bms_is_member(row, seen))
+		if (row >= columns[0]->nrows || (seen[row / BITS_PER_BYTE] & bit) != 0)
 			continue;
-		seen = bms_add_member(seen, row);
-		hashes[count] = 0;
+		seen[row / BITS_PER_BYTE] |= bit;
 		for (int column = 0; column < ncolumns; column++)
-			hashes[count] = murmurhash32(hashes[count] + columns[column]->codes[row] + 1);
+			hash = murmurhash32(hash + columns[column]->codes[row] + 1);
+
+		uint32 slot = hash & mask;
+
+		while (values[slot].rows > 0 && values[slot].hash != hash)
+			slot = (slot + 1) & mask;
+		values[slot].hash = hash;
+		values[slot].rows++;
+		distinct += values[slot].rows == 1;
+		singles += (values[slot].rows == 1) - (values[slot].rows == 2);
 		count++;
 	}
-	if (count < FEWEST_ROWS)
-		return 0;
-	qsort(hashes, count, sizeof(uint32), compare_hashes);
-
-	double distinct = 0;
-	double singles = 0;
-
-	for (int i = 0; i < count; i++)
-	{
-		bool is_first = i == 0 || hashes[i - 1] != hashes[i];
-
-		distinct += is_first;
-		singles += is_first && (i + 1 == count || hashes[i + 1] != hashes[i]);
-	}
-	return singles <= MOST_UNSEEN_SHARE * count ? distinct + singles : 0;
+	pfree(values);
+	pfree(seen);
+	return count >= FEWEST_ROWS && singles <= MOST_UNSEEN_SHARE * count ? distinct + singles : 0;
 }

@@ -139,6 +139,14 @@ describe_from_own_stats(PlannerInfo *root, const ProblemRel *rel, JoinKey *key)
 	return true;
 }
 
+/* PostgreSQL's guess stands for these: too high an estimate would count for ten iterations. */
+static bool
+is_work_table(PlannerInfo *root, const RelOptInfo *rel)
+{
+	return IS_SIMPLE_REL(rel) && rel->rtekind == RTE_CTE &&
+	       planner_rt_fetch(rel->relid, root)->self_reference;
+}
+
 static void
 describe_from_postgres(PlannerInfo *root, const ProblemRel *rel, JoinKey *key)
 {
@@ -149,7 +157,7 @@ describe_from_postgres(PlannerInfo *root, const ProblemRel *rel, JoinKey *key)
 	key->ndv = get_variable_numdistinct(&column, &is_guess);
 	if (HeapTupleIsValid(column.statsTuple))
 		key->null_share = ((Form_pg_statistic) GETSTRUCT(column.statsTuple))->stanullfrac;
-	else if (is_guess)
+	else if (is_guess && !is_work_table(root, rel->info))
 		key->ndv = 0;
 	ReleaseVariableStats(column);
 
