@@ -31,6 +31,16 @@ SELECT id, owner_id FROM homes WHERE owner_id > 1;
 SELECT removed(:'count' || ' WHERE o.name = ''Bo'''), removed('SELECT 1 FROM homes FOR UPDATE');
 SELECT removed('SELECT 1 FROM owners o LEFT JOIN pets p ON o.id = p.owner_id');
 
+-- A limit goes below the join, and the pet without an owner does not use it up.
+SET cbo.force_rewrites = on;
+\set last 'SELECT p.id, o.name FROM pets p JOIN owners o ON o.id = p.owner_id'
+SELECT line FROM cbo.explain(:'last' || ' ORDER BY 1 DESC LIMIT 1') AS line WHERE line ~ 'limit pushdown';
+:last ORDER BY 1 DESC LIMIT 1;
+SELECT count(*) FROM cbo.explain(:'last' || ' AND o.name <> ''Bo'' ORDER BY 1 DESC LIMIT 1') AS line
+WHERE line ~ 'limit pushdown';
+:last AND o.name <> 'Bo' ORDER BY 1 DESC LIMIT 1;
+RESET cbo.force_rewrites;
+
 -- The removed table's privileges and policies still count.
 SET ROLE regress_rely_reader;
 :count;

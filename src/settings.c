@@ -154,7 +154,7 @@ settings_define(void)
 	            &cbo_join_inference);
 	define_bool("cbo.join_elimination", "Lets joins that cannot change the result be removed.",
 	            &cbo_join_elimination);
-	define_bool("cbo.limit_pushdown", "Lets LIMIT be repeated below left joins and in UNION ALL.",
+	define_bool("cbo.limit_pushdown", "Lets LIMIT be repeated below joins and in UNION ALL.",
 	            &cbo_limit_pushdown);
 	define_bool("cbo.cte_filter_pushdown",
 	            "Lets a CTE that is read more than once apply its readers' filters.",

@@ -75,19 +75,12 @@ reads(Node *expression, const Bitmapset *rels)
 	return count_references(pull_vars_of_level(expression, 0), rels) > 0;
 }
 
-/* A lateral reference ties a relation to its place in FROM. */
 static bool
 level_permits_removal(Survey *survey)
 {
 	const Query *query = survey->level->query;
-	ListCell *cell;
 
-	foreach (cell, query->rtable)
-	{
-		if (lfirst_node(RangeTblEntry, cell)->lateral)
-			return false;
-	}
-	return !columns_name_a_join(query, columns_read(survey)) &&
+	return !query_has_lateral_item(query) && !columns_name_a_join(query, columns_read(survey)) &&
 	       !statement_is_volatile(survey->level) && !statement_locks_rows(survey->level);
 }
 
@@ -276,13 +269,10 @@ remove_partner(Survey *survey, const KeyJoin *join)
 		if (must_move(conjunct, join) || list_member_ptr(join->equalities, conjunct))
 			*conjunct->slot = makeBoolConst(true, false);
 	}
-	foreach (cell, join->equalities)
+	foreach (cell, key_join_null_tests(join))
 	{
-		const Conjunct *equality = lfirst(cell);
-		Var *key = equality->sides[regions_side_of(equality, join->source)];
-
-		if (!is_never_null(query, (Node *) key))
-			conditions = lappend(conditions, make_null_test((Node *) key, IS_NOT_NULL));
+		if (!is_never_null(query, (Node *) lfirst_node(NullTest, cell)->arg))
+			conditions = lappend(conditions, lfirst(cell));
 	}
 	conditions =
 	    list_concat(conditions, remove_relations(survey, bms_make_singleton(join->partner)));
@@ -298,22 +288,13 @@ remove_partner(Survey *survey, const KeyJoin *join)
 	}
 }
 
-static const Query *
-statement_of(const QueryLevel *level)
-{
-	while (level->parent != NULL)
-		level = level->parent;
-	return level->query;
-}
-
 static bool
 try_key_join(Survey *survey, const KeyJoin *join)
 {
 	QueryLevel *level = survey->level;
 	const ForeignKeyCacheInfo *key = join->foreign_key;
 
-	if (!source_can_stand_in(survey, join) ||
-	    (key != NULL && !rely_allows(statement_of(level), key)) ||
+	if (!source_can_stand_in(survey, join) || (key != NULL && !rely_allows(level, key)) ||
 	    !conditions_permit(survey, join) || !level_permits_removal(survey))
 		return false;
 
@@ -325,7 +306,7 @@ try_key_join(Survey *survey, const KeyJoin *join)
 	                   : psprintf("%s, joined to itself on a unique key", name)))
 		return false;
 	if (key != NULL)
-		rewrite_depend_on_item(level, rely_plan_dependency());
+		rely_note_use(level);
 	remove_partner(survey, join);
 	return true;
 }

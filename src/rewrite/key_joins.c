@@ -11,6 +11,7 @@
 #include "utils/syscache.h"
 
 #include "rewrite/key_joins.h"
+#include "rewrite/sublinks.h"
 
 /* Does the entry read all the rows that the table's keys cover, and no others? */
 static bool
@@ -195,6 +196,33 @@ key_joins_by_foreign_key(const Regions *regions, const Conjunct *first, int side
 			joins = lappend(joins, join);
 	}
 	return joins;
+}
+
+bool
+key_join_consists_of(const KeyJoin *join, const List *clauses)
+{
+	List *others = list_copy(clauses);
+	ListCell *cell;
+
+	foreach (cell, join->equalities)
+		others = list_delete_ptr(others, ((Conjunct *) lfirst(cell))->clause);
+	return others == NIL && list_length(clauses) == list_length(join->equalities);
+}
+
+List *
+key_join_null_tests(const KeyJoin *join)
+{
+	List *tests = NIL;
+	ListCell *cell;
+
+	foreach (cell, join->equalities)
+	{
+		const Conjunct *equality = lfirst(cell);
+		Var *key = equality->sides[regions_side_of(equality, join->source)];
+
+		tests = lappend(tests, make_null_test((Node *) key, IS_NOT_NULL));
+	}
+	return tests;
 }
 
 static bool

@@ -22,6 +22,12 @@ typedef struct KeyJoin
 extern KeyJoin *key_join_to_itself(const Regions *regions, const Conjunct *first, int side);
 extern List *key_joins_by_foreign_key(const Regions *regions, const Conjunct *first, int side);
 
+/* Are these conditions the join's equalities, and no others? */
+extern bool key_join_consists_of(const KeyJoin *join, const List *clauses);
+
+/* "IS NOT NULL" for each column of the source's key. */
+extern List *key_join_null_tests(const KeyJoin *join);
+
 /* A quick test: does a table occur twice, or have a foreign key to one that occurs? */
 extern bool key_join_is_possible(const List *rtable);
 

@@ -1,10 +1,11 @@
 /*
- * Repeats ORDER BY and LIMIT below left joins, and in the branches of UNION ALL.
+ * Repeats ORDER BY and LIMIT below joins that drop no rows, and in the branches of UNION ALL.
  *
- * A left join makes at least one row from each row of its preserved side. So the first n rows of
- * the result, in an order that this side decides, come from this side's first n. Where it decides
- * only the leading keys, the rows that tie with the last one are needed too. Likewise, the first n
- * rows of a union are among the first n of its branches.
+ * A left join makes at least one row from each row of its preserved side. So does an inner join on
+ * nothing but a foreign key that is relied on, once the rows with a null key are gone. The first n
+ * rows of the result, in an order that this side decides, then come from this side's first n. Where
+ * it decides only the leading keys, the rows that tie with the last one are needed too. Likewise,
+ * the first n rows of a union are among the first n of its branches.
  */
 #include "postgres.h"
 
@@ -19,9 +20,12 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
 
+#include "compat.h"
 #include "rewrite/columns.h"
 #include "rewrite/duplicates.h"
 #include "rewrite/from_clause.h"
+#include "rewrite/key_joins.h"
+#include "rewrite/rely.h"
 #include "rewrite/rough_size.h"
 #include "rewrite/sublinks.h"
 #include "settings.h"
@@ -82,7 +86,14 @@ add_sort_key(Query *query, TargetEntry *output, const SortGroupClause *model)
 	query->sortClause = lappend(query->sortClause, key);
 }
 
-/* ---- Left joins ---- */
+/* ---- Joins ---- */
+
+/* The part of the join tree that gets the limit. */
+typedef struct Core
+{
+	Node **slot;
+	List *null_tests; /* on its foreign keys that the joins above it follow */
+} Core;
 
 /* Where the tree holds the side that a left or right join preserves; NULL for any other node. */
 static Node **
@@ -107,18 +118,76 @@ sort_expression(const Query *query, int position)
 	return get_sortgroupclause_expr(list_nth(query->sortClause, position), query->targetList);
 }
 
-/* The smallest preserved side that decides WHERE and the first sort key, or NULL. */
-static Node **
-find_core(const Query *query)
+/* Is the join's condition a foreign key to "partner" and no more? If so, gives the null tests. */
+static List *
+foreign_key_null_tests(const QueryLevel *level, const JoinExpr *join, Node *partner)
 {
-	Node *first_key = query->sortClause != NIL ? sort_expression(query, 0) : NULL;
-	Node *needed = (Node *) list_make2(query->jointree->quals, first_key);
-	Node **core = NULL;
-	Node **next = preserved_side(linitial(query->jointree->fromlist));
+	if (!IsA(partner, RangeTblRef) || query_has_lateral_item(level->query))
+		return NIL;
 
-	for (; next != NULL && reads_only(needed, *next); next = preserved_side(*next))
-		core = next;
-	return core;
+	const Regions *regions = regions_of_query(level->query);
+	const Region *outermost = linitial(regions->all);
+	List *clauses = from_clause_split(join->quals);
+	ListCell *cell;
+	ListCell *candidate;
+
+	foreach (cell, outermost->conjuncts)
+	{
+		const Conjunct *first = lfirst(cell);
+		int side = regions_side_of(first, ((RangeTblRef *) partner)->rtindex);
+
+		if (side < 0 || regions->region_of[first->sides[1 - side]->varno] != outermost)
+			continue;
+		foreach (candidate, key_joins_by_foreign_key(regions, first, 1 - side))
+		{
+			const KeyJoin *key = lfirst(candidate);
+
+			if (key_join_consists_of(key, clauses) && rely_allows(level, key->foreign_key))
+				return key_join_null_tests(key);
+		}
+	}
+	return NIL;
+}
+
+/* The side of a join whose rows all reach its result, if they pass the tests; or NULL. */
+static Node **
+kept_side(const QueryLevel *level, Node *node, List **null_tests)
+{
+	JoinExpr *join = (JoinExpr *) node;
+
+	*null_tests = NIL;
+	if (!IsA(node, JoinExpr) || join->jointype != JOIN_INNER)
+		return preserved_side(node);
+	*null_tests = foreign_key_null_tests(level, join, join->rarg);
+	if (*null_tests != NIL)
+		return &join->larg;
+	*null_tests = foreign_key_null_tests(level, join, join->larg);
+	return *null_tests != NIL ? &join->rarg : NULL;
+}
+
+/* The smallest such side that decides WHERE and the first sort key. Its slot is NULL if none does.
+ */
+static Core
+find_core(const QueryLevel *level)
+{
+	const Query *query = level->query;
+	Node *first_key = query->sortClause != NIL ? sort_expression(query, 0) : NULL;
+	Node *node = linitial(query->jointree->fromlist);
+	Core core = {NULL, NIL};
+
+	for (;;)
+	{
+		List *tests;
+		Node **side = kept_side(level, node, &tests);
+
+		CHECK_FOR_INTERRUPTS();
+		tests = list_concat(tests, core.null_tests);
+		if (side == NULL ||
+		    !reads_only((Node *) list_make3(query->jointree->quals, first_key, tests), *side))
+			return core;
+		core = (Core){side, tests};
+		node = *side;
+	}
 }
 
 /* How many of the leading sort keys the tree decides. A sublink would have to be repeated. */
@@ -159,12 +228,12 @@ redirect_columns(Query *query, const Bitmapset *rels, int relid, List *outputs)
 }
 
 static void
-move_core_to_subquery(Query *query, Node **core, int nkeys, Node *limit)
+move_core_to_subquery(Query *query, const Core *core, int nkeys, Node *limit)
 {
 	Query before = *query;
-	List *items = list_make1(*core);
-	List *conjuncts = from_clause_split(query->jointree->quals);
-	Bitmapset *rels = from_clause_relids(*core);
+	List *items = list_make1(*core->slot);
+	List *conjuncts = list_concat(from_clause_split(query->jointree->quals), core->null_tests);
+	Bitmapset *rels = from_clause_relids(*core->slot);
 	RangeTblRef *item = makeNode(RangeTblRef);
 	List *outputs = NIL;
 
@@ -172,7 +241,7 @@ move_core_to_subquery(Query *query, Node **core, int nkeys, Node *limit)
 		outputs = lappend(outputs, copyObject(sort_expression(query, i)));
 	before.rtable = list_copy(query->rtable);
 	item->rtindex = list_length(query->rtable) + 1;
-	*core = (Node *) item;
+	*core->slot = (Node *) item;
 	query->jointree->quals = NULL;
 	from_clause_vacate(query, rels);
 	columns_forget_in_joins(query, rels);
@@ -188,27 +257,66 @@ move_core_to_subquery(Query *query, Node **core, int nkeys, Node *limit)
 	from_clause_add_subquery(query, subquery, "first_rows");
 }
 
-static bool
-has_left_join_on_top(const Query *query)
+/*
+ * Makes outer joins of the inner ones above the core, which changes no row. The core is then never
+ * read again for each partner, when it might pick other rows among its ties.
+ */
+static void
+preserve_core(Query *query, const Core *core)
 {
-	return query->setOperations == NULL && list_length(query->jointree->fromlist) == 1 &&
-	       preserved_side(linitial(query->jointree->fromlist)) != NULL && keeps_rows(query);
+	int member = bms_next_member(from_clause_relids(*core->slot), -1);
+	Node *node = linitial(query->jointree->fromlist);
+	ListCell *cell;
+
+	while (node != *core->slot)
+	{
+		JoinExpr *join = castNode(JoinExpr, node);
+		bool is_left = bms_is_member(member, from_clause_relids(join->larg));
+
+		node = is_left ? join->larg : join->rarg;
+		if (join->jointype != JOIN_INNER)
+			continue;
+		join->jointype = is_left ? JOIN_LEFT : JOIN_RIGHT;
+		rt_fetch(join->rtindex, query->rtable)->jointype = join->jointype;
+
+		int partner = castNode(RangeTblRef, is_left ? join->rarg : join->larg)->rtindex;
+
+		foreach (cell,
+		         list_difference_ptr(columns_of_query(query), pull_vars_of_level(join->quals, 0)))
+		{
+			if (((Var *) lfirst(cell))->varno == partner)
+				compat_mark_nullable(lfirst(cell), join->rtindex);
+		}
+	}
+}
+
+static bool
+has_join_on_top(const Query *query)
+{
+	const List *items = query->jointree->fromlist;
+
+	return list_length(items) == 1 && IsA(linitial(items), JoinExpr) && keeps_rows(query) &&
+	       (preserved_side(linitial(items)) != NULL || key_join_is_possible(query->rtable));
 }
 
 static void
 push_below_joins(QueryLevel *level)
 {
 	Query *query = level->query;
-	Node **core = has_left_join_on_top(query) ? find_core(query) : NULL;
+	Core core = has_join_on_top(query) ? find_core(level) : (Core){NULL, NIL};
 
-	if (core == NULL || columns_name_a_join(query, columns_of_query(query)))
+	if (core.slot == NULL || columns_name_a_join(query, columns_of_query(query)))
 		return;
 
-	int nkeys = count_sort_keys(query, *core);
+	int nkeys = count_sort_keys(query, *core.slot);
 
-	if ((nkeys > 0 || query->sortClause == NIL) &&
-	    rewrite_accept(level, from_clause_names(query, from_clause_relids(*core))))
-		move_core_to_subquery(query, core, nkeys, rows_needed(query));
+	if ((nkeys == 0 && query->sortClause != NIL) ||
+	    !rewrite_accept(level, from_clause_names(query, from_clause_relids(*core.slot))))
+		return;
+	if (core.null_tests != NIL)
+		rely_note_use(level);
+	preserve_core(query, &core);
+	move_core_to_subquery(query, &core, nkeys, rows_needed(query));
 }
 
 /* ---- UNION ALL ---- */
@@ -301,7 +409,7 @@ push_into_union(QueryLevel *level, const Query *all)
 		return;
 	foreach (cell, branches)
 	{
-		QueryLevel branch = {.query = lfirst(cell), .pass = level->pass};
+		QueryLevel branch = {.query = lfirst(cell), .parent = level, .pass = level->pass};
 
 		for (int i = 0; i < list_length(query->sortClause); i++)
 			add_sort_key(
@@ -321,7 +429,7 @@ might_apply(const QueryLevel *level)
 
 	if (query->limitCount == NULL || !level_only_reads(level))
 		return false;
-	if (has_left_join_on_top(query))
+	if (has_join_on_top(query))
 		return cbo_force_rewrites || rough_query_rows(query) >= FEWEST_ROWS_FOR_REWRITE;
 
 	const Query *all = union_under(query);

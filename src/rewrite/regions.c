@@ -152,3 +152,16 @@ query_has_join(const Query *query)
 
 	return list_length(items) > 1 || (items != NIL && !IsA(linitial(items), RangeTblRef));
 }
+
+bool
+query_has_lateral_item(const Query *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->lateral)
+			return true;
+	}
+	return false;
+}

@@ -52,4 +52,7 @@ extern void regions_filter_scan(const Regions *regions, int relid, List *clauses
 
 extern bool query_has_join(const Query *query);
 
+/* A lateral reference ties a relation to its place in FROM. */
+extern bool query_has_lateral_item(const Query *query);
+
 #endif

@@ -153,8 +153,13 @@ may_see_own_orphans(void)
 }
 
 bool
-rely_allows(const Query *statement, const ForeignKeyCacheInfo *key)
+rely_allows(const QueryLevel *level, const ForeignKeyCacheInfo *key)
 {
+	while (level->parent != NULL)
+		level = level->parent;
+
+	const Query *statement = level->query;
+
 	if (statement->commandType != CMD_SELECT || statement->hasModifyingCTE ||
 	    statement->rowMarks != NIL || may_see_own_orphans() || IsInParallelMode())
 		return false;
@@ -166,15 +171,15 @@ rely_allows(const Query *statement, const ForeignKeyCacheInfo *key)
 	       !AfterTriggerPendingOnRel(key->confrelid);
 }
 
-PlanInvalItem *
-rely_plan_dependency(void)
+void
+rely_note_use(QueryLevel *level)
 {
 	PlanInvalItem *item = makeNode(PlanInvalItem);
 
 	item->cacheId = PROCOID;
 	item->hashValue = DEPENDENCY_HASH;
 	has_relying_plans = true;
-	return item;
+	rewrite_depend_on_item(level, item);
 }
 
 static void

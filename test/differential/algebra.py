@@ -200,8 +200,16 @@ class _Generator:
         return core
 
     def _limited_join(self) -> str:
-        core = self._tree(self.dice.choice([1, 1, 2]))
-        source = self._left_joins(core)
+        children = [table for table in self.tables if table.parent]
+        if children and self.dice.chance(0.3):
+            child = self.dice.choice(children)
+            core, parent = self._scan(child), self._scan(child.parent)
+            key = f"{core.columns[-1].sql} = {parent.columns[0].sql}"
+            left, right = self.dice.sample([self._left_joins(core), parent], 2)
+            source = self._joined(left, right, "JOIN", [key, *self._filters(parent.columns)])
+        else:
+            core = self._tree(self.dice.choice([1, 1, 2]))
+            source = self._left_joins(core)
         filtered = core if self.dice.chance(0.8) else source
         body = f"FROM {source.sql}{_where(self._filters(filtered.columns))}"
         if self.dice.chance(0.1):
