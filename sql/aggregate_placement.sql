@@ -121,8 +121,9 @@ SET LOCAL parallel_tuple_cost = 0;
 SET LOCAL min_parallel_table_scan_size = 0;
 SET LOCAL work_mem = '64kB';
 SELECT count(*) FILTER (WHERE early) AS early, bool_and(same) AS same FROM cases, try(query);
-SELECT bool_or(line LIKE '%Gather%') AS is_parallel
-FROM cbo.explain('SELECT count(*) FROM sales JOIN visits USING (shop)') line;
+SELECT bool_or(line LIKE '%Gather%') AS is_parallel,
+    bool_or(line LIKE '% ->  Finalize HashAggregate%') AS combines_early
+FROM cases, cbo.explain(query) line;
 COMMIT;
 
 -- These are left alone.

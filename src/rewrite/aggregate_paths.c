@@ -3,8 +3,11 @@
  *
  * The search's choices are only advice. As for a plain tree, make_join_rel() checks each join and
  * finds its clauses; what a grouping must keep is read from the planner's own record of who needs
- * each column. A grouping need not be complete, since two rows with weights do as well as one. So
- * each parallel worker can group its own rows, with nothing to merge afterwards.
+ * each column.
+ *
+ * A grouping need not be complete, since two rows with weights do as well as one. So each parallel
+ * worker can group its own rows and go on joining them. A join of two such inputs would multiply
+ * the repeats, though, so only the input that streams on to the next aggregation may stay split.
  */
 #include "postgres.h"
 
@@ -39,19 +42,27 @@ typedef struct Subtree
 	RelOptInfo *rel;
 	PathTarget *table_columns; /* the relation's target, without what is carried */
 	Carried carried;
+	bool has_split_groups; /* in its partial paths */
 } Subtree;
+
+/* What becomes of a subtree's rows. */
+typedef struct Destination
+{
+	bool only_filters; /* a join above asks only whether a matching row exists */
+	bool streams;      /* they reach an aggregation through the outer sides of joins alone */
+} Destination;
 
 typedef struct Grouping
 {
 	RelOptInfo *input;
 	PathTarget *input_target; /* with the keys labelled */
+	PathTarget *kept;         /* its columns that are needed above, labelled alike */
 	List *keys;               /* SortGroupClauses */
 	List *conditions;
-	AggSplit split;
-	AggClauseCosts costs;
+	PlannerInfo *numbering; /* knows the grouping's aggregates */
 } Grouping;
 
-static bool build_subtree(Builder *builder, const GroupedTree *tree, bool only_filters,
+static bool build_subtree(Builder *builder, const GroupedTree *tree, Destination destination,
                           Subtree *result);
 
 static bool
@@ -112,8 +123,9 @@ forget_paths(RelOptInfo *rel)
 
 /* No parameter can be passed into a grouping, nor is one ever asked of these joins. */
 static bool
-finish_rel(PlannerInfo *root, RelOptInfo *rel)
+finish_subtree(PlannerInfo *root, const Subtree *subtree)
 {
+	RelOptInfo *rel = subtree->rel;
 	ListCell *cell;
 
 	foreach (cell, rel->pathlist)
@@ -121,7 +133,7 @@ finish_rel(PlannerInfo *root, RelOptInfo *rel)
 			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
 	if (rel->pathlist == NIL)
 		return false;
-	if (!compat_rel_is_topmost(root, rel))
+	if (!subtree->has_split_groups && !compat_rel_is_topmost(root, rel))
 		generate_useful_gather_paths(root, rel, false);
 	set_cheapest(rel);
 	return true;
@@ -150,99 +162,152 @@ repeats_a_key(PlannerInfo *root, const RelOptInfo *rel, List *keys, const Expr *
 }
 
 /*
- * Returns the columns that the grouping keeps, or NULL if one of them is not safe. A column that
- * equals a key is not hashed: the group's first row supplies it.
+ * False if one of the columns that the grouping must keep is not safe. A column that equals a key
+ * is not hashed: the group's first row supplies it.
  */
-static PathTarget *
+static bool
 choose_keys(const Builder *builder, RelSet set, List *columns, Grouping *grouping)
 {
 	PathTarget *input = copy_pathtarget(grouping->input->reltarget);
-	PathTarget *kept = create_empty_pathtarget();
 	List *keys = NIL;
 	ListCell *cell;
 
 	input->sortgrouprefs = palloc0(sizeof(Index) * list_length(input->exprs));
 	grouping->input_target = input;
+	grouping->kept = create_empty_pathtarget();
 	foreach (cell, columns)
 	{
 		Expr *column = lfirst(cell);
+		Index *label = &input->sortgrouprefs[foreach_current_index(cell)];
 
 		if (!is_needed_above(builder, grouping->input, set, column))
 			continue;
 		if (!column_is_safe_key(builder->query, column))
-			return NULL;
-		kept->exprs = lappend(kept->exprs, column);
-		if (repeats_a_key(builder->root, grouping->input, keys, column))
-			continue;
-		keys = lappend(keys, column);
-		input->sortgrouprefs[foreach_current_index(cell)] = list_length(keys);
-		grouping->keys = lappend(grouping->keys, group_clause_for(column, list_length(keys)));
+			return false;
+		if (!repeats_a_key(builder->root, grouping->input, keys, column))
+		{
+			keys = lappend(keys, column);
+			*label = list_length(keys);
+			grouping->keys = lappend(grouping->keys, group_clause_for(column, *label));
+		}
+		add_column_to_pathtarget(grouping->kept, column, *label);
 	}
-	return set_pathtarget_cost_width(builder->root, kept);
+	set_pathtarget_cost_width(builder->root, grouping->kept);
+	return true;
 }
 
 /* The executor wants each node's aggregates numbered from 0. A copy of the root counts them. */
 static void
 prepare_aggregates(const Builder *builder, Grouping *grouping, List *aggregates)
 {
-	PlannerInfo scratch = *builder->root;
+	grouping->numbering = builder->root;
+	if (builder->query->uses_combine_functions)
+		return;
 
 	/* Without keys an Agg node makes a group even of no rows. */
 	if (grouping->keys == NIL)
 		grouping->conditions = list_make1(group_is_not_empty());
-	if (builder->query->uses_combine_functions)
-		grouping->split = AGGSPLIT_INITIAL_SERIAL;
-	else
-	{
-		scratch.agginfos = NIL;
-		scratch.aggtransinfos = NIL;
-		preprocess_aggrefs(&scratch, (Node *) list_make2(aggregates, grouping->conditions));
-	}
-	get_agg_clause_costs(&scratch, grouping->split, &grouping->costs);
+	grouping->numbering = memcpy(palloc(sizeof(PlannerInfo)), builder->root, sizeof(PlannerInfo));
+	number_aggregates(grouping->numbering, list_make2(aggregates, grouping->conditions));
 }
 
 static Path *
-grouping_path(PlannerInfo *root, const Grouping *grouping, RelOptInfo *rel, Path *input)
+aggregation_path(const Grouping *grouping, RelOptInfo *rel, Path *input, PathTarget *target,
+                 AggSplit split)
 {
-	Path *labelled =
-	    (Path *) create_projection_path(root, grouping->input, input, grouping->input_target);
+	AggClauseCosts costs = {0};
 
-	return (Path *) create_agg_path(root, rel, labelled, rel->reltarget,
-	                                grouping->keys != NIL ? AGG_HASHED : AGG_PLAIN, grouping->split,
-	                                grouping->keys, grouping->conditions, &grouping->costs,
-	                                Min(rel->rows, input->rows));
+	get_agg_clause_costs(grouping->numbering, split, &costs);
+	return (Path *) create_agg_path(
+	    grouping->numbering, rel, input, target, grouping->keys != NIL ? AGG_HASHED : AGG_PLAIN,
+	    split, grouping->keys, grouping->conditions, &costs, Min(rel->rows, input->rows));
+}
+
+static Path *
+labelled_input(PlannerInfo *root, const Grouping *grouping, Path *input)
+{
+	return (Path *) create_projection_path(root, grouping->input, input, grouping->input_target);
+}
+
+/* The workers compute states, and the leader combines them. */
+static Path *
+two_stage_path(PlannerInfo *root, const Grouping *grouping, const Subtree *grouped, Path *input)
+{
+	RelOptInfo *rel = grouped->rel;
+	PathTarget *states = copy_pathtarget(grouping->kept);
+	ListCell *cell;
+
+	foreach (cell, pull_var_clause((Node *) grouped->carried.columns,
+	                               PVC_INCLUDE_AGGREGATES | PVC_RECURSE_PLACEHOLDERS))
+		add_new_column_to_pathtarget(states, partial_state_of(lfirst(cell)));
+	set_pathtarget_cost_width(root, states);
+
+	Path *partial = aggregation_path(grouping, rel, input, states, AGGSPLIT_INITIAL_SERIAL);
+	double rows = Min(partial->rows * (partial->parallel_workers + 1), grouping->input->rows);
+	Path *gather = (Path *) create_gather_path(root, rel, partial, states, NULL, &rows);
+
+	return aggregation_path(grouping, rel, gather, rel->reltarget, AGGSPLIT_FINAL_DESERIAL);
+}
+
+static void
+add_grouping_paths(const Builder *builder, const Grouping *grouping, Destination destination,
+                   Subtree *result)
+{
+	PlannerInfo *root = builder->root;
+	RelOptInfo *rel = result->rel;
+	bool is_alone = builder->query->uses_combine_functions;
+	AggSplit split = is_alone ? AGGSPLIT_INITIAL_SERIAL : AGGSPLIT_SIMPLE;
+	ListCell *cell;
+
+	/* The cheapest input may have a Gather, and a parallel join above would need one without. */
+	foreach (cell, list_make2(grouping->input->cheapest_total_path,
+	                          get_cheapest_parallel_safe_total_inner(grouping->input->pathlist)))
+		if (lfirst(cell) != NULL)
+			add_path(rel,
+			         aggregation_path(grouping, rel, labelled_input(root, grouping, lfirst(cell)),
+			                          rel->reltarget, split));
+	if (!rel->consider_parallel || grouping->input->partial_pathlist == NIL)
+		return;
+
+	Path *input = labelled_input(root, grouping, linitial(grouping->input->partial_pathlist));
+
+	if (destination.streams || is_alone)
+		add_partial_path(rel, aggregation_path(grouping, rel, input, rel->reltarget, split));
+	result->has_split_groups = destination.streams && !is_alone;
+	if (!is_alone && grouping->keys != NIL && !grouping->numbering->hasNonPartialAggs &&
+	    !grouping->numbering->hasNonSerialAggs)
+		add_path(rel, two_stage_path(root, grouping, result, input));
 }
 
 static bool
-build_grouping(Builder *builder, const GroupedTree *tree, bool only_filters, Subtree *result)
+build_grouping(Builder *builder, const GroupedTree *tree, Destination destination, Subtree *result)
 {
 	const AggregateQuery *query = builder->query;
 	RelSet set = tree->tree.set;
 	Subtree input;
 
-	if (!build_subtree(builder, tree->input, only_filters, &input))
+	if (!build_subtree(builder, tree->input, (Destination){destination.only_filters, true}, &input))
 		return false;
 
-	Grouping grouping = {.input = input.rel, .split = AGGSPLIT_SIMPLE};
+	Grouping grouping = {.input = input.rel};
 	RelOptInfo *rel = memcpy(palloc(sizeof(RelOptInfo)), input.rel, sizeof(RelOptInfo));
 
-	rel->reltarget = choose_keys(builder, set, input.table_columns->exprs, &grouping);
-	if (rel->reltarget == NULL || input.rel->cheapest_total_path->param_info != NULL ||
+	if (!choose_keys(builder, set, input.table_columns->exprs, &grouping) ||
+	    input.rel->cheapest_total_path->param_info != NULL ||
 	    (query->uses_combine_functions && grouping.keys == NIL))
 		return false;
+	rel->reltarget = copy_pathtarget(grouping.kept);
+	rel->reltarget->sortgrouprefs = NULL;
 	rel->rows = clamp_row_est(tree->tree.rows);
 	forget_paths(rel);
-	result->rel = rel;
+	*result = (Subtree){.rel = rel};
 	result->carried = carried_by_grouping(query, &input.carried, input.rel, set,
-	                                      !only_filters && needs_weight(query, set));
+	                                      !destination.only_filters && needs_weight(query, set));
 	prepare_aggregates(builder, &grouping, result->carried.columns);
 	set_target(builder->root, result);
-	add_path(rel, grouping_path(builder->root, &grouping, rel, input.rel->cheapest_total_path));
-	if (rel->consider_parallel && input.rel->partial_pathlist != NIL)
-		add_partial_path(rel, grouping_path(builder->root, &grouping, rel,
-		                                    linitial(input.rel->partial_pathlist)));
+	add_grouping_paths(builder, &grouping, destination, result);
 	builder->groupings = lappend(builder->groupings, rel->relids);
-	return finish_rel(builder->root, rel);
+	return finish_subtree(builder->root, result);
 }
 
 /* make_join_rel() understands only the columns of tables. */
@@ -295,17 +360,17 @@ pass_through_join(const SpecialJoinInfo *join, bool is_filter, Subtree *input)
 }
 
 static bool
-build_join(Builder *builder, const JoinTree *tree, bool only_filters, Subtree *result)
+build_join(Builder *builder, const JoinTree *tree, Destination destination, Subtree *result)
 {
 	bool outer_filters = is_filter_of(builder, tree, tree->outer);
 	bool inner_filters = is_filter_of(builder, tree, tree->inner);
+	Destination of_outer = {destination.only_filters || outer_filters, destination.streams};
+	Destination of_inner = {destination.only_filters || inner_filters, false};
 	Subtree outer;
 	Subtree inner;
 
-	if (!build_subtree(builder, grouped_tree_of(tree->outer), only_filters || outer_filters,
-	                   &outer) ||
-	    !build_subtree(builder, grouped_tree_of(tree->inner), only_filters || inner_filters,
-	                   &inner))
+	if (!build_subtree(builder, grouped_tree_of(tree->outer), of_outer, &outer) ||
+	    !build_subtree(builder, grouped_tree_of(tree->inner), of_inner, &inner))
 		return false;
 
 	JoinOrder order = {.outer = tree->outer->set,
@@ -326,7 +391,7 @@ build_join(Builder *builder, const JoinTree *tree, bool only_filters, Subtree *r
 		return false;
 	forget_paths(join);
 	join->rows = clamp_row_est(tree->rows);
-	result->rel = join;
+	*result = (Subtree){.rel = join, .has_split_groups = outer.has_split_groups};
 	result->carried = carried_by_join(builder->query, &outer.carried, &inner.carried);
 	set_target(builder->root, result);
 	if (record_is_active())
@@ -335,23 +400,22 @@ build_join(Builder *builder, const JoinTree *tree, bool only_filters, Subtree *r
 		                    ? "grouped inputs"
 		                    : estimate_join_source(builder->estimator, tree->set));
 	add_join_order_paths(builder->query->problem, builder->estimator, join, &order);
-	return finish_rel(builder->root, join);
+	return finish_subtree(builder->root, result);
 }
 
-/* "only_filters" says that a join above asks only whether a matching row exists. */
 static bool
-build_subtree(Builder *builder, const GroupedTree *tree, bool only_filters, Subtree *result)
+build_subtree(Builder *builder, const GroupedTree *tree, Destination destination, Subtree *result)
 {
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
 	if (tree->input != NULL)
-		return build_grouping(builder, tree, only_filters, result);
+		return build_grouping(builder, tree, destination, result);
 	if (tree->tree.rel < 0)
-		return build_join(builder, &tree->tree, only_filters, result);
+		return build_join(builder, &tree->tree, destination, result);
 
 	RelOptInfo *rel = builder->query->problem->rels[tree->tree.rel].info;
 
-	*result = (Subtree){rel, rel->reltarget, carried_by_scan(builder->query)};
+	*result = (Subtree){rel, rel->reltarget, carried_by_scan(builder->query), false};
 	return true;
 }
 
@@ -365,7 +429,7 @@ build_grouped_join(const AggregateQuery *query, JoinEstimator *estimator, const 
 	RecordMark start = record_mark();
 	Subtree top;
 
-	if (build_subtree(&builder, tree, false, &top))
+	if (build_subtree(&builder, tree, (Destination){.streams = true}, &top))
 	{
 		*result = (GroupedJoin){top.rel, top.carried, builder.groupings};
 		return true;

@@ -18,6 +18,9 @@
 /* Counts of groups are less certain than counts of rows, so a grouped tree must win clearly. */
 #define REQUIRED_COST_RATIO 0.8
 
+/* Workers share all the work of a plain tree, but only part of a grouped one's. */
+#define REQUIRED_PARALLEL_COST_RATIO 0.5
+
 /* Nanoseconds, for each relation. A quicker query has less to gain than looking would cost. */
 #define LEAST_TIME_PER_REL 60e3
 
@@ -81,6 +84,15 @@ rels_of_single_grouping(const AggregateQuery *query)
 	return rels;
 }
 
+static double
+required_cost_ratio(const JoinProblem *problem)
+{
+	for (int rel = 0; rel < problem->graph.nrels; rel++)
+		if (problem->rels[rel].info->partial_pathlist != NIL)
+			return REQUIRED_PARALLEL_COST_RATIO;
+	return REQUIRED_COST_RATIO;
+}
+
 Placement *
 choose_aggregate_placement(const JoinProblem *problem, const SearchRequest *request,
                            const JoinTree *plain, double *time)
@@ -109,8 +121,9 @@ choose_aggregate_placement(const JoinProblem *problem, const SearchRequest *requ
 	double aggregation = plain->rows * (grouped.costs.row + grouped.costs.final_row) *
 	                     Min(*time / Max(full_time, 1), 1);
 
-	grouped.bound =
-	    cbo_force_rewrites ? INFINITY : penalty + (*time + aggregation) * REQUIRED_COST_RATIO;
+	grouped.bound = cbo_force_rewrites
+	                    ? INFINITY
+	                    : penalty + (*time + aggregation) * required_cost_ratio(problem);
 
 	GroupedResult result = search_groupings(&grouped);
 

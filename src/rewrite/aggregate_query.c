@@ -415,6 +415,17 @@ aggregate_query_analyze(const JoinProblem *problem)
 	return is_split || split_by_combine_functions(query, calls) ? query : NULL;
 }
 
+void
+number_aggregates(PlannerInfo *root, List *expressions)
+{
+	root->agginfos = NIL;
+	root->aggtransinfos = NIL;
+	root->numOrderedAggs = 0;
+	root->hasNonPartialAggs = false;
+	root->hasNonSerialAggs = false;
+	preprocess_aggrefs(root, (Node *) expressions);
+}
+
 static Node *
 replace_calls(Node *node, List *replacements)
 {
@@ -443,12 +454,7 @@ aggregate_query_replace_calls(const AggregateQuery *query, List *replacements)
 
 	if (replacements == NIL)
 		return;
-	root->agginfos = NIL;
-	root->aggtransinfos = NIL;
-	root->numOrderedAggs = 0;
-	root->hasNonPartialAggs = false;
-	root->hasNonSerialAggs = false;
-	preprocess_aggrefs(root, (Node *) replacements);
+	number_aggregates(root, replacements);
 
 	foreach (cell, root->eq_classes)
 	{

@@ -62,6 +62,9 @@ extern bool query_may_group_early(const JoinProblem *problem);
 /* NULL if grouping early might change the result. */
 extern AggregateQuery *aggregate_query_analyze(const JoinProblem *problem);
 
+/* Makes the aggregates in these expressions the only ones that "root" knows of. */
+extern void number_aggregates(PlannerInfo *root, List *expressions);
+
 /* Puts these expressions, one for each call, in the place of the level's aggregates. */
 extern void aggregate_query_replace_calls(const AggregateQuery *query, List *replacements);
 

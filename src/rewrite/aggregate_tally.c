@@ -395,18 +395,22 @@ add_column(const AggregateQuery *query, Carried *carried, const RelOptInfo *rel,
 	return (Expr *) column;
 }
 
+Expr *
+partial_state_of(const Aggref *call)
+{
+	Aggref *state = memcpy(palloc(sizeof(Aggref)), call, sizeof(Aggref));
+
+	mark_partial_aggref(state, AGGSPLIT_INITIAL_SERIAL);
+	return (Expr *) state;
+}
+
 static Carried
 partial_states(const AggregateQuery *query)
 {
 	Carried result = carried_by_scan(query);
 
 	for (int i = 0; i < query->ntallies; i++)
-	{
-		Aggref *state = copy_of_call(&query->tallies[i]);
-
-		mark_partial_aggref(state, AGGSPLIT_INITIAL_SERIAL);
-		result.columns = lappend(result.columns, state);
-	}
+		result.columns = lappend(result.columns, partial_state_of(query->tallies[i].call));
 	return result;
 }
 

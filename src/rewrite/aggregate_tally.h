@@ -41,6 +41,9 @@ extern Carried carried_by_grouping(const AggregateQuery *query, const Carried *i
 /* What takes the place of each of the query's aggregates, above a join that carries "input". */
 extern List *final_aggregates(const AggregateQuery *query, const Carried *input);
 
+/* The call that returns the aggregate's serialized state, in place of its result. */
+extern Expr *partial_state_of(const Aggref *call);
+
 /* The condition "count(*) > 0". */
 extern Expr *group_is_not_empty(void);
 
