@@ -109,6 +109,8 @@ INSERT INTO cases (name, query) VALUES
     WHERE s.shop = id) FROM shops'),
 ('combine functions', 'SELECT kind, stddev(price), bit_xor(units), count(*), avg(units)
     FROM chain GROUP BY 1 HAVING var_pop(units) > 0'),
+('numeric division', 'SELECT sum(coalesce(price, 0) / 3) a, sum(price / divisor) b
+    FROM sales JOIN shops ON id = shop'),
 ('division by zero', 'SELECT sum(10 / divisor) FROM sales JOIN shops ON id = shop');
 
 SET cbo.force_rewrites = on;

@@ -70,28 +70,34 @@ distinct_values(PlannerInfo *root, const RelOptInfo *rel, Node *value)
 	return sum > 0 ? sum : Max(rel->tuples, rel->rows);
 }
 
+static const JoinKey *
+join_key_of(const ProblemRel *rel, const Expr *value)
+{
+	for (int slot = 0; slot < rel->nkeys; slot++)
+		if (expression_is_column(rel->keys[slot]->expr, value))
+			return rel->keys[slot];
+	return NULL;
+}
+
 static void
 estimate_values(const JoinProblem *problem, Expr *value, GroupColumn *column)
 {
 	const ProblemRel *rel = &problem->rels[column->rel];
-	const JoinKey *filtered = NULL;
-	double ndv = 0;
+	const JoinKey *key = join_key_of(rel, value);
+	double pass_rate = problem_rel_pass_rate(rel);
+	double not_null = key != NULL ? 1 - key->null_share : 1;
+	double ndv = key != NULL && key->has_stats && key->ndv > 0
+	                 ? key->ndv
+	                 : distinct_values(problem->root, rel->info, (Node *) value);
 
-	for (int slot = 0; slot < rel->nkeys; slot++)
-		if (expression_is_column(rel->keys[slot]->expr, value))
-		{
-			column->is_join_key = true;
-			filtered = rel->keys[slot]->filter_share < 1 ? rel->keys[slot] : NULL;
-			column->null_share = filtered == NULL ? rel->keys[slot]->null_share : 0;
-			ndv = rel->keys[slot]->has_stats ? rel->keys[slot]->ndv : 0;
-		}
-	if (ndv <= 0)
-		ndv = distinct_values(problem->root, rel->info, (Node *) value);
-	if (filtered != NULL)
-		ndv = filtered_key_ndv(problem, filtered, ndv);
+	column->is_join_key = key != NULL;
+
+	/* A filter on the key itself drops its nulls first, and they have no values to lose. */
+	if (key != NULL && key->filter_share < 1)
+		pass_rate = pass_rate < not_null ? pass_rate / not_null : 1;
 	else
-		ndv = ndv_after_filter(ndv, rel->scan->table_rows * (1 - column->null_share),
-		                       problem_rel_pass_rate(rel));
+		column->null_share = 1 - not_null;
+	ndv = ndv_after_filter(ndv, rel->scan->table_rows * not_null, pass_rate);
 	column->ndv = Max(Min(ndv, rel->scan->rows), 1);
 }
 

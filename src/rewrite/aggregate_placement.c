@@ -6,6 +6,9 @@
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "utils/selfuncs.h"
 
 #include "explain/record.h"
 #include "planner/effort.h"
@@ -31,8 +34,9 @@
 #define NUMERIC_PRODUCT 110.0
 #define COMBINE_ROW 120.0        /* deserialize a state and combine it */
 #define DISTINCT_TALLY_ROW 150.0 /* sort it */
-#define FINAL_LOOKUP 40.0
-#define FINAL_KEY 15.0
+
+/* Grouping sets mostly have fewer keys than the whole list, or share a sort. */
+#define FURTHER_GROUPING_SET 0.5
 
 /* Bytes. */
 #define PLAIN_STATE 8.0
@@ -44,14 +48,29 @@ struct Placement
 	const GroupedTree *tree;
 };
 
+/* What the query's own aggregation pays to find the groups of one row. */
+static double
+final_lookup_cost(PlannerInfo *root, const GroupedRequest *request)
+{
+	PathTarget keys = {
+	    .exprs = get_sortgrouplist_exprs(query_grouping_keys(root->parse), root->processed_tlist)};
+
+	if (keys.exprs == NIL)
+		return 0;
+
+	GroupTable table = {estimate_num_groups(root, keys.exprs, request->plain->rows, NULL, NULL),
+	                    list_length(keys.exprs), set_pathtarget_cost_width(root, &keys)->width,
+	                    request->costs.state_width};
+	double cost = cost_of_finding_group(request->joins->model, table);
+
+	return cost * (1 + FURTHER_GROUPING_SET * Max(list_length(root->parse->groupingSets) - 1, 0));
+}
+
 static AggregateCosts
 aggregate_costs(const AggregateQuery *query)
 {
-	const Query *parse = query->problem->root->parse;
-	int nkeys = list_length(query_grouping_keys(parse));
-	AggregateCosts costs = {.final_row = nkeys > 0 ? FINAL_LOOKUP + FINAL_KEY * nkeys : 0};
+	AggregateCosts costs = {0};
 
-	costs.final_row *= Max(list_length(parse->groupingSets), 1);
 	for (int i = 0; i < query->ntallies; i++)
 	{
 		const Tally *tally = &query->tallies[i];
@@ -113,6 +132,7 @@ choose_aggregate_placement(const JoinProblem *problem, const SearchRequest *requ
 	model.extended = true;
 	joins.model = &model;
 	grouped.costs = aggregate_costs(query);
+	grouped.costs.final_row += final_lookup_cost(problem->root, &grouped);
 	grouped.must_cover = rels_of_single_grouping(query);
 
 	/* Under a LIMIT the plain plan may read only a share of its rows. */

@@ -7,8 +7,11 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
+#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
+#include "utils/numeric.h"
 
+#include "rewrite/aggregate_keys.h"
 #include "rewrite/aggregate_safety.h"
 
 /*
@@ -46,21 +49,31 @@ function_called_by(Node *node, List **arguments)
 }
 
 static bool
-is_numeric_arithmetic(Oid function)
+is_nonzero_constant(const Node *node)
+{
+	return IsA(node, Const) && !((const Const *) node)->constisnull &&
+	       DatumGetBool(DirectFunctionCall2(numeric_ne, ((const Const *) node)->constvalue,
+	                                        NumericGetDatum(int64_to_numeric(0))));
+}
+
+/* Such an operation fails only if its operands are huge. */
+static bool
+is_numeric_arithmetic(Oid function, List *arguments)
 {
 	return function == F_NUMERIC_ADD || function == F_NUMERIC_SUB || function == F_NUMERIC_MUL ||
-	       function == F_NUMERIC_UMINUS;
+	       function == F_NUMERIC_UMINUS ||
+	       (function == F_NUMERIC_DIV && is_nonzero_constant(lsecond(arguments)));
 }
 
 static bool
 is_bounded_numeric(Node *node, int *operands)
 {
-	List *arguments = NIL;
+	List *arguments = IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args : NIL;
 	Oid function = function_called_by(node, &arguments);
 	ListCell *cell;
 
 	check_stack_depth();
-	if (is_numeric_arithmetic(function))
+	if (IsA(node, CoalesceExpr) || is_numeric_arithmetic(function, arguments))
 	{
 		foreach (cell, arguments)
 			if (!is_bounded_numeric(lfirst(cell), operands))
@@ -73,7 +86,7 @@ is_bounded_numeric(Node *node, int *operands)
 		return !can_fail(linitial(arguments), NULL);
 	if (IsA(node, Const))
 		return is_small_numeric((Const *) node);
-	return IsA(node, Var) && ((Var *) node)->vartypmod >= (int32) VARHDRSZ;
+	return is_column(node) && exprTypmod(node) >= (int32) VARHDRSZ;
 }
 
 /* A leakproof function may not raise an error that depends on its arguments. */
@@ -106,6 +119,7 @@ static bool
 can_fail(Node *node, void *context)
 {
 	List *arguments = NIL;
+	Oid function;
 	int operands = 0;
 
 	if (node == NULL)
@@ -122,7 +136,8 @@ can_fail(Node *node, void *context)
 			return ((Param *) node)->paramkind != PARAM_EXTERN;
 		case T_FuncExpr:
 		case T_OpExpr:
-			if (is_numeric_arithmetic(function_called_by(node, &arguments)))
+			function = function_called_by(node, &arguments);
+			if (is_numeric_arithmetic(function, arguments))
 				return !is_bounded_numeric(node, &operands);
 			break;
 		case T_ScalarArrayOpExpr:

@@ -20,6 +20,7 @@
 #define GROUPING_START 5000.0
 #define GROUP_LOOKUP 40.0 /* hash one row and find its group */
 #define GROUP_KEY 14.0    /* and each of its keys */
+#define GROUP_KEY_BYTE 0.8
 #define GROUP_STORE 110.0 /* make one group and return it */
 #define GROUP_BYTE 0.8
 #define GROUP_OVERHEAD 56.0 /* bytes */
@@ -214,20 +215,29 @@ tree_at(const SetEntry *entry, int price)
 	return price > 0 && entry->trees[price] == entry->trees[price - 1] ? NULL : entry->trees[price];
 }
 
+double
+cost_of_finding_group(const CostModel *model, GroupTable table)
+{
+	double bytes = table.groups * (table.key_width + table.state_width + GROUP_OVERHEAD);
+	double cost = GROUP_LOOKUP + GROUP_KEY * table.nkeys + GROUP_KEY_BYTE * table.key_width +
+	              GROUP_CACHE_MISS * bytes / (bytes + GROUP_CACHE_BYTES);
+
+	if (model->hash_memory > 0 && bytes > model->hash_memory)
+		cost += GROUP_SPILL_ROW * (1 - model->hash_memory / bytes);
+	return cost;
+}
+
 static GroupedTree
 group_tree(const GroupedSearch *search, const SetProfile *profile, const GroupedTree *input)
 {
-	double memory = search->request->joins->model->hash_memory;
 	double groups = fmin(profile->groups, input->tree.rows);
-	double width = profile->key_width + search->request->costs.state_width;
-	double bytes = groups * (width + GROUP_OVERHEAD);
-	double per_row = GROUP_LOOKUP + GROUP_KEY * relset_count(profile->keys) +
-	                 GROUP_CACHE_MISS * bytes / (bytes + GROUP_CACHE_BYTES) +
+	GroupTable table = {groups, relset_count(profile->keys), profile->key_width,
+	                    search->request->costs.state_width};
+	double width = table.key_width + table.state_width;
+	double per_row = cost_of_finding_group(search->request->joins->model, table) +
 	                 aggregation_per_row(search, input);
 	double per_group = GROUP_STORE + GROUP_BYTE * width + 2 * aggregation_per_row(search, input);
 
-	if (memory > 0 && bytes > memory)
-		per_row += GROUP_SPILL_ROW * (1 - memory / bytes);
 	return (GroupedTree){.tree = {.set = profile->set,
 	                              .hash_neighbors = input->tree.hash_neighbors,
 	                              .rows = groups,

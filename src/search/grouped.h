@@ -60,7 +60,19 @@ typedef struct GroupedResult
 	int64_t steps;
 } GroupedResult;
 
+/* The hash table of an aggregation. Widths are bytes. */
+typedef struct GroupTable
+{
+	double groups;
+	int nkeys;
+	double key_width;
+	double state_width;
+} GroupTable;
+
 extern GroupedResult search_groupings(const GroupedRequest *request);
+
+/* Nanoseconds for one row. */
+extern double cost_of_finding_group(const CostModel *model, GroupTable table);
 
 static inline const GroupedTree *
 grouped_tree_of(const JoinTree *tree)
