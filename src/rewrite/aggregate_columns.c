@@ -11,6 +11,8 @@
 #include "compat.h"
 #include "estimate/containment.h"
 #include "estimate/key_filters.h"
+#include "estimate/distinct.h"
+#include "planner/group_sizes.h"
 #include "planner/problem_builder.h"
 #include "rewrite/aggregate_columns.h"
 #include "rewrite/aggregate_keys.h"
@@ -79,26 +81,47 @@ join_key_of(const ProblemRel *rel, const Expr *value)
 	return NULL;
 }
 
+/* Filters are seldom independent of a column. 0 unless the sample shows nearly all that they leave.
+ */
+static double
+sampled_values(PlannerInfo *root, const ProblemRel *rel, const Expr *value)
+{
+	const RelSample *sample = rel->scan->sample;
+
+	if (sample == NULL || sample->passing == NULL || rel->scan->leaves != NIL ||
+	    rel->info->rtekind != RTE_RELATION || !IsA(value, Var) ||
+	    ((const Var *) value)->varattno <= 0 ||
+	    !bms_is_member(((const Var *) value)->varattno, grouping_columns(root, rel->info)))
+		return 0;
+
+	const SampleColumn *column = sample->columns[((const Var *) value)->varattno];
+
+	return column != NULL ? count_distinct(&column, 1, sample->passing, sample->npassing) : 0;
+}
+
 static void
 estimate_values(const JoinProblem *problem, Expr *value, GroupColumn *column)
 {
 	const ProblemRel *rel = &problem->rels[column->rel];
 	const JoinKey *key = join_key_of(rel, value);
-	double pass_rate = problem_rel_pass_rate(rel);
-	double not_null = key != NULL ? 1 - key->null_share : 1;
 	double ndv = key != NULL && key->has_stats && key->ndv > 0
 	                 ? key->ndv
 	                 : distinct_values(problem->root, rel->info, (Node *) value);
 
 	column->is_join_key = key != NULL;
 
-	/* A filter on the key itself drops its nulls first, and they have no values to lose. */
 	if (key != NULL && key->filter_share < 1)
-		pass_rate = pass_rate < not_null ? pass_rate / not_null : 1;
+		ndv = filtered_key_ndv(problem, key, ndv);
 	else
-		column->null_share = 1 - not_null;
-	ndv = ndv_after_filter(ndv, rel->scan->table_rows * not_null, pass_rate);
-	column->ndv = Max(Min(ndv, rel->scan->rows), 1);
+	{
+		column->null_share = key != NULL ? key->null_share : 0;
+		ndv = ndv_after_filter(ndv, rel->scan->table_rows * (1 - column->null_share),
+		                       problem_rel_pass_rate(rel));
+	}
+
+	double sampled = sampled_values(problem->root, rel, value);
+
+	column->ndv = Max(Min(sampled > 0 ? sampled : ndv, rel->scan->rows), 1);
 }
 
 static int
