@@ -143,6 +143,21 @@ SET cbo.aggregate_pushdown = off;
 SELECT * FROM try('SELECT count(*) FROM chain');
 RESET cbo.aggregate_pushdown;
 
+-- Unequal rows are counted as all rows less the equal ones.
+SELECT name, same, EXISTS (SELECT FROM cbo.explain(query) line WHERE line LIKE '%by complement%')
+FROM (VALUES
+    ('counts', 'SELECT count(*) a, count(size) b, 2 * count(*) FILTER (WHERE kind = ''k1'') c
+        FROM chain WHERE units <> minutes'),
+    ('having', 'SELECT count(*) FROM chain WHERE units <> minutes HAVING count(size) < 0'),
+    ('no rows', 'SELECT count(*) FROM nothing n JOIN sales s ON n.shop <> s.shop'),
+    ('left join', 'SELECT count(*) FROM outer_chain WHERE size <> minutes'),
+    ('subquery', 'SELECT id, (SELECT count(*) FROM sales s, tags t WHERE s.item <> t.item) FROM shops'),
+    ('not in ON of a left join', 'SELECT count(*) FROM shops LEFT JOIN visits ON id <> shop'),
+    ('not if it guards', 'SELECT count(10 / (id - shop)) FROM shops JOIN visits ON id <> shop'),
+    ('not for a sum', 'SELECT count(*), sum(size) FROM chain WHERE units <> minutes'),
+    ('not with DISTINCT', 'SELECT count(DISTINCT size) FROM chain WHERE units <> minutes')
+) c (name, query), try(query);
+
 -- Spaces at the end of an unbounded bpchar do not count in comparisons, yet they can be seen.
 CREATE TABLE padded (word bpchar, name text COLLATE "C");
 INSERT INTO padded VALUES ('a', 'x'), ('a ', 'X'), ('a  ', 'x');

@@ -39,6 +39,7 @@ bool cbo_limit_pushdown = true;
 bool cbo_cte_filter_pushdown = true;
 bool cbo_cte_column_pruning = true;
 bool cbo_aggregate_pushdown = true;
+bool cbo_count_by_complement = true;
 
 static const struct config_enum_entry estimator_names[] = {{"sketch", ESTIMATOR_SKETCH, false},
                                                            {"hive", ESTIMATOR_HIVE, false},
@@ -164,6 +165,9 @@ settings_define(void)
 	            &cbo_cte_column_pruning);
 	define_bool("cbo.aggregate_pushdown", "Lets rows be grouped before they are joined.",
 	            &cbo_aggregate_pushdown);
+	define_bool("cbo.count_by_complement",
+	            "Lets unequal rows be counted as all rows less the equal ones.",
+	            &cbo_count_by_complement);
 
 	MarkGUCPrefixReserved("cbo");
 }

@@ -60,6 +60,7 @@ extern bool cbo_limit_pushdown;
 extern bool cbo_cte_filter_pushdown;
 extern bool cbo_cte_column_pruning;
 extern bool cbo_aggregate_pushdown;
+extern bool cbo_count_by_complement;
 
 extern void settings_define(void);
 

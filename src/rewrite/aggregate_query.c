@@ -167,21 +167,6 @@ aggregate_definition(Oid function)
 	return definition;
 }
 
-/* An aggregate that is replaced by others would escape the executor's check of privileges. */
-static bool
-anyone_may_execute(Oid function)
-{
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-
-	bool has_default_privileges = heap_attisnull(tuple, Anum_pg_proc_proacl, NULL);
-
-	ReleaseSysCache(tuple);
-	return has_default_privileges;
-}
-
 static Expr *
 first_argument(const Aggref *call)
 {

@@ -1,6 +1,8 @@
 /* What may be computed before the joins have dropped their rows. */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_proc.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -10,6 +12,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
+#include "utils/syscache.h"
 
 #include "rewrite/aggregate_keys.h"
 #include "rewrite/aggregate_safety.h"
@@ -168,6 +171,20 @@ bool
 expression_cannot_fail(Node *expression)
 {
 	return !can_fail(expression, NULL);
+}
+
+bool
+anyone_may_execute(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+
+	bool has_default_privileges = heap_attisnull(tuple, Anum_pg_proc_proacl, NULL);
+
+	ReleaseSysCache(tuple);
+	return has_default_privileges;
 }
 
 /* A subquery hides whether it is volatile. */

@@ -190,6 +190,26 @@ tally_count_values(Tally *tally)
 	tally->argument = NULL;
 }
 
+Expr *
+unbounded_count(const Aggref *count)
+{
+	Tally tally = {.filter = count->aggfilter};
+
+	if (count->args != NIL)
+		tally.argument = linitial_node(TargetEntry, count->args)->expr;
+	tally_count_values(&tally);
+	return sum_of(integer_of_type(INT8OID, 1), tally.filter);
+}
+
+Expr *
+difference_of_counts(Expr *whole, Expr *part)
+{
+	Expr *zero = integer_of_type(NUMERICOID, 0);
+
+	return cast_to(INT8OID, apply(first_not_null(list_make2(whole, zero)), "-",
+	                              first_not_null(list_make2(part, zero))));
+}
+
 /* NaN is greater than any other float, so it counts as huge, as do the infinities. */
 void
 tally_sum_floats(Tally *tally, bool huge_ones)

@@ -44,6 +44,10 @@ extern List *final_aggregates(const AggregateQuery *query, const Carried *input)
 /* The call that returns the aggregate's serialized state, in place of its result. */
 extern Expr *partial_state_of(const Aggref *call);
 
+/* A count as a numeric sum, which cannot overflow, and the bigint difference of two such sums. */
+extern Expr *unbounded_count(const Aggref *count);
+extern Expr *difference_of_counts(Expr *whole, Expr *part);
+
 /* The condition "count(*) > 0". */
 extern Expr *group_is_not_empty(void);
 

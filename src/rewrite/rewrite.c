@@ -22,9 +22,11 @@
 
 /* In the order of application, but those that never lose all go first. */
 static const Rewrite *const rewrites[] = {
-    &join_elimination_rewrite, &cte_column_rewrite,     &cte_filter_rewrite,
-    &join_inference_rewrite,   &limit_pushdown_rewrite, &decorrelation_rewrite,
-    &not_in_rewrite,           &semi_join_rewrite,      NULL,
+    &join_elimination_rewrite, &cte_column_rewrite,
+    &cte_filter_rewrite,       &join_inference_rewrite,
+    &limit_pushdown_rewrite,   &decorrelation_rewrite,
+    &not_in_rewrite,           &semi_join_rewrite,
+    &complement_rewrite,       NULL,
 };
 
 /* However slow the statement, one rewrite has it planned at most this many times. */

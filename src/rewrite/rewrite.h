@@ -34,6 +34,7 @@ typedef struct Rewrite
 	void (*apply)(QueryLevel *level);
 } Rewrite;
 
+extern const Rewrite complement_rewrite;
 extern const Rewrite cte_column_rewrite;
 extern const Rewrite cte_filter_rewrite;
 extern const Rewrite decorrelation_rewrite;

@@ -60,3 +60,14 @@ def aggregation(dice: Dice, make: Expressions, columns: Sequence[Value]) -> tupl
     if dice.chance(0.2):
         clauses += f"\nHAVING {make.filter(_aggregates(dice, make, columns))}"
     return outputs, clauses
+
+
+def count_of_unequal(
+    dice: Dice, make: Expressions, columns: Sequence[Value], body: str
+) -> tuple[str, list[Value]]:
+    """What follows the outputs of a SELECT that counts the rows where two columns differ."""
+    x, y, v = make.number(columns).sql, make.number(columns).sql, dice.choice(columns).sql
+    calls = dice.some(["count(*)", "count(v)", "count(*) FILTER (WHERE x > 2)"], 2)
+    having = f" HAVING {calls[0]} > 3" if dice.chance(0.2) else ""
+    sql = f"\nFROM (SELECT {x} AS x, {y} AS y, {v} AS v{body}) pairs WHERE x <> y{having}"
+    return sql, [Value(call, Kind.NUMBER, 4) for call in calls]

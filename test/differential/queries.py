@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from .aggregates import aggregation
+from .aggregates import aggregation, count_of_unequal
 from .expressions import Condition, Expressions
 from .model import Dice, Kind, Table, Value
 from .schema import Schema
@@ -137,6 +137,7 @@ class _Generator:
             (4, self._grouped_select),
             (2, self._aggregate_select),
             (5, self._early_grouping_select),
+            (1, self._unequal_count_select),
             (0.5, self._window_select),
         ]
         return self.dice.weighted(shapes)(*self._body(size, outer))
@@ -193,6 +194,10 @@ class _Generator:
     def _early_grouping_select(self, source: _From, body: str) -> _Select:
         outputs, clauses = aggregation(self.dice, self.make, source.columns)
         return _Select(f"SELECT {_select_list(outputs)}{body}{clauses}", outputs, source.rows)
+
+    def _unequal_count_select(self, source: _From, body: str) -> _Select:
+        sql, outputs = count_of_unequal(self.dice, self.make, source.columns, body)
+        return _Select(f"SELECT {_select_list(outputs)}{sql}", outputs, 1)
 
     def _window_select(self, source: _From, body: str) -> _Select:
         group, order = self.dice.choice(source.columns), self.make.number(source.columns)

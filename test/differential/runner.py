@@ -41,6 +41,7 @@ _EXPECTED_REWRITES = [
     "join inference",
     "limit pushdown",
     "aggregate_pushdown",
+    "count by complement",
     "decorrelation",
     "NOT IN to anti-join",
     "semi-join introduction",
