@@ -71,6 +71,32 @@ SET cbo.costmodel_extended = off;
 SELECT cost(:'lookup') = :stock_cost;
 RESET cbo.costmodel_extended;
 
+-- Starting workers costs more than the default says, and gathering their rows less.
+ALTER TABLE games SET (parallel_workers = 4);
+ALTER TABLE teams SET (parallel_workers = 0);
+SET max_parallel_workers_per_gather = 4;
+SET cpu_tuple_cost = 1;
+\set no_games 'SELECT * FROM games WHERE score < 0'
+\set all_scores 'SELECT score FROM games'
+SELECT cost(:'no_games') AS few_rows, cost(:'all_scores') AS many_rows \gset
+SET parallel_setup_cost = 1000;
+SELECT round(:few_rows - cost(:'no_games'));
+RESET parallel_setup_cost;
+SET parallel_tuple_cost = 0.1;
+SELECT round(cost(:'all_scores') - :many_rows);
+RESET parallel_tuple_cost;
+RESET cpu_tuple_cost;
+
+-- Workers get a plan that they can share, where the best serial one probes from a small table.
+CREATE FUNCTION serial_algorithms(query text) RETURNS text LANGUAGE sql
+SET max_parallel_workers_per_gather = 0 AS 'SELECT algorithms(query)';
+SET parallel_setup_cost = 0;
+SELECT bool_or(serial_algorithms(query) = 'nested loop' AND has_node(query, 'Gather'))
+FROM generate_series(60, 160, 2) AS teams,
+     concat(:'all_games', ' WHERE t.id % 500 < ', teams) AS query;
+RESET parallel_setup_cost;
+SET max_parallel_workers_per_gather = 0;
+
 -- A hash table that does not fit in memory costs more.
 \set self_join 'SELECT * FROM games a JOIN games b ON b.id + 0 = a.id + 0'
 SET enable_mergejoin = off;

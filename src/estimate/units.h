@@ -8,4 +8,13 @@
 /* One call of a simple operator, which PostgreSQL prices at cpu_operator_cost. */
 #define NANOSECONDS_PER_OPERATOR 10.0
 
+/* Of a worker's time, this share goes to useful work: they contend, and some never start. */
+#define WORKER_EFFICIENCY 0.5
+
+static inline double
+workers_speedup(int workers)
+{
+	return 1 + WORKER_EFFICIENCY * workers;
+}
+
 #endif

@@ -79,6 +79,9 @@ on_relation_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
 static void
 on_rel_pathlist(PlannerInfo *root, RelOptInfo *rel, Index relid, RangeTblEntry *rte)
 {
+	if (current_planning() != NULL && rel->partial_pathlist != NIL)
+		page_cost_share_among_workers(current_planning(), rel);
+
 	/* The relations of a join wait for its search, which knows what they are worth. */
 	if (current_planning() != NULL && rel->reloptkind == RELOPT_BASEREL &&
 	    bms_membership(root->all_baserels) == BMS_SINGLETON)

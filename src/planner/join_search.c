@@ -43,8 +43,9 @@
 /* A further round must bring this many times the last one's budget. */
 #define WORTHWHILE_GROWTH 3.0
 
-/* Nanoseconds that each row of a hot key may cost. */
-#define HOT_ROW_COST 100.0
+/* Nanoseconds that a joined row typically costs, and one that an index fetches for a hot key. */
+#define JOINED_ROW_COST 100.0
+#define HOT_FETCH_COST 400.0
 
 /* Nanoseconds that each further relation of a wide join may hide. */
 #define RISK_PER_REL 2e6
@@ -153,7 +154,7 @@ time_of(const Round *round, const JoinTree *tree)
 		return fmod(tree->cost, AVOIDED_METHOD);
 	for (int i = 0; i < round->problem->graph.nrels; i++)
 		scans += fmod(round->problem->graph.rels[i].scan_cost, AVOIDED_METHOD);
-	return Min(scans, tree->cost * HOT_ROW_COST * 10) + tree->cost * HOT_ROW_COST;
+	return Min(scans, tree->cost * JOINED_ROW_COST * 10) + tree->cost * JOINED_ROW_COST;
 }
 
 /* Spends "sampling" nanoseconds on estimates. Returns NULL if the search found no tree. */
@@ -232,9 +233,9 @@ unseen_risk(const JoinProblem *problem, double result_rows)
 		if (rel->info->rtekind == RTE_RELATION && rel->info->baserestrictinfo != NIL &&
 		    strcmp(rel->scan->source, "postgres") == 0)
 			risk += Min(problem->graph.rels[i].scan_cost, RISK_PER_REL) * UNKNOWN_TABLE_RISK;
-		risk += worst * problem_rel_pass_rate(rel) * HOT_ROW_COST;
+		risk += worst * problem_rel_pass_rate(rel) * HOT_FETCH_COST;
 	}
-	return risk + result_rows * skew * HOT_ROW_COST;
+	return risk + result_rows * skew * JOINED_ROW_COST;
 }
 
 static int64

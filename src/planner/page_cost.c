@@ -10,6 +10,7 @@
 #include "optimizer/optimizer.h"
 
 #include "compat.h"
+#include "estimate/units.h"
 #include "planner/page_cost.h"
 #include "settings.h"
 
@@ -40,6 +41,13 @@ page_miss_rate(const Planning *planning)
 	return planning->table_pages > NBuffers ? 1 - NBuffers / planning->table_pages : 0;
 }
 
+static double
+cached_share(const Planning *planning)
+{
+	return Max(Min(effective_cache_size / Max(planning->table_pages, 1), 1),
+	           1 - page_miss_rate(planning));
+}
+
 void
 page_cost_add_table(Planning *planning, Oid relid, const RelOptInfo *rel)
 {
@@ -57,8 +65,21 @@ page_cost_add_table(Planning *planning, Oid relid, const RelOptInfo *rel)
 		return;
 
 	double buffered = 1 - page_miss_rate(planning);
-	double cached = Max(Min(effective_cache_size / Max(planning->table_pages, 1), 1), buffered);
+	double cached = cached_share(planning);
 
 	random_page_cost = buffered * BUFFERED_PAGE_COST + (cached - buffered) * CACHED_PAGE_COST +
 	                   (1 - cached) * planning->user_settings.random_page_cost;
+}
+
+void
+page_cost_share_among_workers(const Planning *planning, const RelOptInfo *rel)
+{
+	Path *scan = rel->partial_pathlist != NIL ? linitial(rel->partial_pathlist) : NULL;
+
+	/* Only the cheapest path is lowered, which keeps the list in order. */
+	if (scan == NULL || scan->pathtype != T_SeqScan || !cbo_costmodel_extended ||
+	    OidIsValid(rel->reltablespace) || !page_costs_are_default())
+		return;
+	scan->total_cost -= rel->pages * seq_page_cost * cached_share(planning) *
+	                    (1 - 1 / workers_speedup(scan->parallel_workers));
 }

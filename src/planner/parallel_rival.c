@@ -13,9 +13,6 @@
 #include "planner/parallel_rival.h"
 #include "planner/planning.h"
 
-/* Of a worker's time, this share goes to useful work: they contend, and some never start. */
-#define WORKER_EFFICIENCY 0.5
-
 /* Returns whether workers can scan any relation. */
 static bool
 describe_shared_scans(JoinProblem *problem)
@@ -35,7 +32,7 @@ describe_shared_scans(JoinProblem *problem)
 		                  ? target->scan_cost
 		                  : scan_path_cost(problem->root, scan, path);
 
-		target->shared_speedup = 1 + WORKER_EFFICIENCY * path->parallel_workers;
+		target->shared_speedup = workers_speedup(path->parallel_workers);
 		target->shared_scan_cost = work / target->shared_speedup;
 		has_any = true;
 	}

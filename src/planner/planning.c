@@ -34,6 +34,12 @@
  */
 #define WORKER_START_FACTOR 3.0
 
+/*
+ * A row passes from a worker to the leader in about a quarter of what the default says. With true
+ * row counts the default would rule out most plans that gather many rows.
+ */
+#define WORKER_ROW_FACTOR 0.25
+
 static Planning *innermost;
 
 Planning *
@@ -47,7 +53,7 @@ read_settings(void)
 {
 	return (BorrowedSettings){from_collapse_limit, join_collapse_limit, random_page_cost,
 	                          enable_hashjoin,     enable_mergejoin,    enable_nestloop,
-	                          enable_material,     parallel_setup_cost};
+	                          enable_material,     parallel_setup_cost, parallel_tuple_cost};
 }
 
 static void
@@ -61,6 +67,7 @@ write_settings(const BorrowedSettings *settings)
 	enable_nestloop = settings->enable_nestloop;
 	enable_material = settings->enable_material;
 	parallel_setup_cost = settings->parallel_setup_cost;
+	parallel_tuple_cost = settings->parallel_tuple_cost;
 }
 
 #define BORROWED(name) #name, offsetof(BorrowedSettings, name), sizeof(name)
@@ -71,12 +78,15 @@ static const struct
 	size_t offset;
 	size_t size;
 } borrowed[BORROWED_SETTING_COUNT] = {
-    {BORROWED(from_collapse_limit)}, {BORROWED(join_collapse_limit)}, {BORROWED(random_page_cost)},
-    {BORROWED(enable_hashjoin)},     {BORROWED(enable_mergejoin)},    {BORROWED(enable_nestloop)},
-    {BORROWED(enable_material)},     {BORROWED(parallel_setup_cost)}};
+    {BORROWED(from_collapse_limit)}, {BORROWED(join_collapse_limit)},
+    {BORROWED(random_page_cost)},    {BORROWED(enable_hashjoin)},
+    {BORROWED(enable_mergejoin)},    {BORROWED(enable_nestloop)},
+    {BORROWED(enable_material)},     {BORROWED(parallel_setup_cost)},
+    {BORROWED(parallel_tuple_cost)}};
 
 static const struct config_generic *server_settings[BORROWED_SETTING_COUNT];
 static const struct config_generic *parallel_setup_setting;
+static const struct config_generic *parallel_tuple_setting;
 
 void
 planning_init(void)
@@ -84,6 +94,7 @@ planning_init(void)
 	for (int i = 0; i < BORROWED_SETTING_COUNT; i++)
 		server_settings[i] = cbo_find_setting(borrowed[i].name);
 	parallel_setup_setting = cbo_find_setting("parallel_setup_cost");
+	parallel_tuple_setting = cbo_find_setting("parallel_tuple_cost");
 }
 
 /* For a function's queries: the user's settings, except those that the function has set itself. */
@@ -149,6 +160,8 @@ planning_begin(Planning *planning, bool is_active)
 		join_collapse_limit = LIFTED_COLLAPSE_LIMIT;
 	if (cbo_costmodel_extended && parallel_setup_setting->source == PGC_S_DEFAULT)
 		parallel_setup_cost *= WORKER_START_FACTOR;
+	if (cbo_costmodel_extended && parallel_tuple_setting->source == PGC_S_DEFAULT)
+		parallel_tuple_cost *= WORKER_ROW_FACTOR;
 }
 
 void

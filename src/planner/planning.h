@@ -16,9 +16,10 @@ typedef struct BorrowedSettings
 	bool enable_nestloop;
 	bool enable_material;
 	double parallel_setup_cost;
+	double parallel_tuple_cost;
 } BorrowedSettings;
 
-#define BORROWED_SETTING_COUNT 8
+#define BORROWED_SETTING_COUNT 9
 
 typedef struct Planning
 {

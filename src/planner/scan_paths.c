@@ -10,6 +10,7 @@
 #include "compat.h"
 #include "estimate/table.h"
 #include "explain/record.h"
+#include "planner/page_cost.h"
 #include "planner/scan_paths.h"
 
 /* A smaller correction does not change how a table is best read, and its paths are kept. */
@@ -119,6 +120,7 @@ rebuild_table_paths(PlannerInfo *root, RelOptInfo *rel)
 
 		if (workers > 0)
 			add_partial_path(rel, create_seqscan_path(root, rel, NULL, workers));
+		page_cost_share_among_workers(current_planning(), rel);
 	}
 	create_corrected_index_paths(root, rel);
 }
