@@ -1,6 +1,8 @@
 /* Adds the paths of one join by the algorithm that the search chose, priced with pg_cbo's rows. */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -56,10 +58,29 @@ matched_pairs(const Joining *joining)
 	return joining->join->rows;
 }
 
+static bool
+borrows_selectivity(const RestrictInfo *clause)
+{
+	return cbo_estimator != ESTIMATOR_POSTGRES && clause->can_join &&
+	       clause->mergeopfamilies != NIL && clause->norm_selec <= 1;
+}
+
+static int
+count_borrowers(List *clauses)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach (cell, clauses)
+		count += borrows_selectivity(lfirst(cell));
+	return count;
+}
+
 /*
  * Hash and merge joins recompute their output from their clauses' cached selectivities, whatever
- * the relation's rows say. The first equality gets the whole of pg_cbo's figure, the others none.
- * Returns copies to restore from, since other joins share the clauses.
+ * the relation's rows say. The equalities get equal factors of pg_cbo's figure, so that a merge by
+ * only some of them pays for the pairs that the others then discard. Returns copies to restore
+ * from, since other joins share the clauses.
  */
 static RestrictInfo *
 lend_selectivities(const Joining *joining)
@@ -70,6 +91,7 @@ lend_selectivities(const Joining *joining)
 	Selectivity of_pairs = Min(matches / Max(call->outer->rows * call->inner->rows, 1), 1);
 	Selectivity of_outer_rows = Min(matches / Max(call->outer->rows, 1), 1);
 	Selectivity bucket = Min(2 * of_pairs, 1); /* PostgreSQL charges for half of a bucket */
+	double exponent = 1.0 / Max(count_borrowers(call->clauses), 1);
 	ListCell *cell;
 
 	foreach (cell, call->clauses)
@@ -77,12 +99,10 @@ lend_selectivities(const Joining *joining)
 		RestrictInfo *clause = lfirst(cell);
 
 		saved[foreach_current_index(cell)] = *clause;
-		if (cbo_estimator == ESTIMATOR_POSTGRES || !clause->can_join ||
-		    clause->mergeopfamilies == NIL || clause->norm_selec > 1)
+		if (!borrows_selectivity(clause))
 			continue;
-		clause->norm_selec = of_pairs;
-		clause->outer_selec = of_outer_rows;
-		of_pairs = of_outer_rows = 1;
+		clause->norm_selec = pow(of_pairs, exponent);
+		clause->outer_selec = pow(of_outer_rows, exponent);
 
 		/* Otherwise PostgreSQL must look for itself whether one key's rows would overflow memory.
 		 */
