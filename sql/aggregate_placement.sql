@@ -130,15 +130,26 @@ COMMIT;
 
 -- These are left alone.
 CREATE SEQUENCE calls;
+CREATE FUNCTION larger_nonzero(int, int) RETURNS int STRICT RETURN greatest($1, $2 * $2 / $2);
+CREATE AGGREGATE strict_max(int) (sfunc = larger_nonzero, stype = int, sortop = >);
+CREATE AGGREGATE negated_max(int) (sfunc = int4larger, stype = int, finalfunc = int4um, sortop = >);
+CREATE AGGREGATE sum_from_ten(int) (sfunc = int4_sum, stype = int8, combinefunc = int8pl,
+                                    initcond = '10');
 SELECT name, t.* FROM (VALUES
     ('volatile argument', 'SELECT sum(units + 0 * nextval(''calls'')) FROM chain'),
     ('volatile condition', 'SELECT count(*) FROM chain WHERE units + minutes + random() > -9'),
     ('volatile key', 'SELECT count(*) FROM chain GROUP BY size + 0 * random()'),
     ('ordered set', 'SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY units) FROM chain'),
+    ('key that returns a set', 'SELECT generate_series(1, size), stddev(price) FROM chain GROUP BY 1'),
+    ('own max that can fail', 'SELECT strict_max(divisor) FROM sales JOIN shops ON id = shop'),
+    ('own max with a last step', 'SELECT negated_max(units) FROM chain'),
+    ('own sum from ten', 'SELECT sum_from_ten(units) FROM chain'),
     ('window without groups', 'SELECT DISTINCT count(*) OVER () FROM chain'),
     ('equal keys that differ', 'SELECT a.tax::text a, b.tax::text b, count(*)
         FROM sales a JOIN sales b ON a.tax = b.tax GROUP BY 1, 2')
 ) c (name, query), try(query) t;
+DROP AGGREGATE strict_max(int), negated_max(int), sum_from_ten(int);
+DROP FUNCTION larger_nonzero;
 SET cbo.aggregate_pushdown = off;
 SELECT * FROM try('SELECT count(*) FROM chain');
 RESET cbo.aggregate_pushdown;
@@ -174,11 +185,16 @@ EXCEPTION WHEN feature_not_supported THEN
 END $$;
 CREATE TABLE alike (zero float8, span interval, name text COLLATE caseless);
 INSERT INTO alike VALUES ('0', '1 day', 'a'), ('-0', '24 hours', 'A'), ('0', '1 day', 'a');
+CREATE TABLE spelled AS SELECT name, name COLLATE "C" AS spelling, 99 AS shop FROM alike;
 SELECT name, same FROM (VALUES
     ('zeros', 'SELECT a.zero::text, count(*) FROM alike a JOIN alike b USING (zero) GROUP BY 1'),
     ('intervals', 'SELECT count(*) FROM alike a JOIN alike b ON a.span::text = b.span::text'),
     ('caseless', 'SELECT count(*) FROM alike a JOIN alike b USING (name)'),
     ('other collation', 'SELECT count(*) FROM alike a JOIN alike b ON a.name = b.name COLLATE "C"'),
+    ('equal to a caseless key', 'SELECT name IS NULL, spelling, count(*) FROM spelled, tags
+        WHERE name = spelling COLLATE "C" GROUP BY name, spelling'),
+    ('prefix of no row', 'SELECT count(*) FILTER (WHERE starts_with(name, ''a''))
+        FROM spelled JOIN shops ON id = shop'),
     ('distinct on', 'SELECT DISTINCT ON (a.zero::text) a.zero FROM alike a, alike b')
 ) c (name, query), try(query);
 
@@ -237,7 +253,7 @@ SELECT * FROM try('SELECT count(*), sum(a.id) FROM many a JOIN many b USING (key
 SELECT * FROM try('SELECT count(*), sum(a.key) FROM many a JOIN many b USING (id)');
 
 DROP VIEW chain, outer_chain, hot_join;
-DROP TABLE shops, sales, visits, tags, nothing, cases, padded, alike, hot, wanted, many;
+DROP TABLE shops, sales, visits, tags, nothing, cases, padded, alike, spelled, hot, wanted, many;
 DROP COLLATION caseless;
 DROP SEQUENCE calls;
 DROP FUNCTION try;

@@ -186,9 +186,15 @@ class_has_column(const EquivalenceClass *equals, const RelOptInfo *rel, const Ex
 	return false;
 }
 
+static bool
+is_deterministic(Oid collation)
+{
+	return !OidIsValid(collation) || get_collation_isdeterministic(collation);
+}
+
 /*
  * A relation has applied every equality among the members of a class that it contains. That must be
- * the equality of the columns' own type.
+ * the equality of the columns' own type, under a collation that tells apart what theirs do.
  */
 bool
 columns_are_equal_in(PlannerInfo *root, const RelOptInfo *rel, const Expr *a, const Expr *b)
@@ -199,7 +205,9 @@ columns_are_equal_in(PlannerInfo *root, const RelOptInfo *rel, const Expr *a, co
 	ListCell *cell;
 
 	if (family != b_type->btree_opf ||
-	    (a_type->btree_opintype != b_type->btree_opintype && family != INTEGER_BTREE_FAM_OID))
+	    (a_type->btree_opintype != b_type->btree_opintype && family != INTEGER_BTREE_FAM_OID) ||
+	    !is_deterministic(exprCollation((const Node *) a)) ||
+	    !is_deterministic(exprCollation((const Node *) b)))
 		return false;
 	foreach (cell, root->eq_classes)
 	{
@@ -207,8 +215,7 @@ columns_are_equal_in(PlannerInfo *root, const RelOptInfo *rel, const Expr *a, co
 
 		if (equals->ec_broken || equals->ec_has_const || equals->ec_sources == NIL ||
 		    !list_member_oid(equals->ec_opfamilies, family) ||
-		    (OidIsValid(equals->ec_collation) &&
-		     !get_collation_isdeterministic(equals->ec_collation)))
+		    !is_deterministic(equals->ec_collation))
 			continue;
 		if (class_has_column(equals, rel, a) && class_has_column(equals, rel, b))
 			return true;

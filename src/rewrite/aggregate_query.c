@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -189,9 +190,9 @@ is_extreme(const Aggref *call)
 			break;
 	}
 
-	/* A sort operator declares that the result is the first value in that order. */
-	return list_length(call->args) == 1 && call->aggorder == NIL &&
-	       OidIsValid(aggregate_definition(call->aggfnoid).aggsortop) &&
+	/* The server's own with a sort operator return the first value in that order, and no more. */
+	return call->aggfnoid < FirstGenbkiObjectId && list_length(call->args) == 1 &&
+	       call->aggorder == NIL && OidIsValid(aggregate_definition(call->aggfnoid).aggsortop) &&
 	       getBaseType(exprType((Node *) first_argument(call))) == call->aggtype &&
 	       OidIsValid(lookup_type_cache(call->aggtype, TYPECACHE_LT_OPR)->lt_opr) &&
 	       (OidIsValid(call->inputcollid) || !type_is_collatable(call->aggtype));
@@ -338,7 +339,10 @@ split_by_combine_functions(AggregateQuery *query, List *calls)
 	RelSet rels = RELSET_EMPTY;
 	ListCell *cell;
 
-	if (root->hasNonPartialAggs || root->hasNonSerialAggs || root->parse->groupingSets != NIL)
+	/* The plan that combines the states has no step that could return a set for a grouping key. */
+	if (root->hasNonPartialAggs || root->hasNonSerialAggs || root->parse->groupingSets != NIL ||
+	    expression_returns_set(
+	        (Node *) get_sortgrouplist_exprs(root->parse->groupClause, root->processed_tlist)))
 		return false;
 	query->uses_combine_functions = true;
 	query->calls = NIL;
@@ -348,7 +352,10 @@ split_by_combine_functions(AggregateQuery *query, List *calls)
 		Tally model = describe_call(query, lfirst(cell));
 
 		model.can_be_early |= model.call->aggstar && model.filter == NULL;
-		if (!model.can_be_early || !transition_cannot_fail(model.call))
+
+		/* Unless it is parallel safe, its owner may never have seen two of its states combined. */
+		if (!model.can_be_early || !transition_cannot_fail(model.call) ||
+		    func_parallel(model.call->aggfnoid) != PROPARALLEL_SAFE)
 			return false;
 		rels = relset_union(rels, add_tally(query, &model, TALLY_PARTIAL)->rels);
 	}

@@ -105,6 +105,8 @@ function_can_fail(Oid function, void *context)
 		case F_NUMERIC_GT:
 		case F_NUMERIC_GE:
 			return false;
+		case F_STARTS_WITH: /* under a nondeterministic collation */
+			return true;
 		default:
 			return !get_func_leakproof(function);
 	}
