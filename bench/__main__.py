@@ -155,6 +155,7 @@ def _psql(server: Server, arguments: Namespace) -> int:
         was_running = server.start()
     try:
         with server.turn():
+            server.start()  # Another run may have restarted it between the two turns.
             _prepare(server, data_set, arguments)
         # An open psql does not hold up other runs.
         environment = server.cluster.client_environment()

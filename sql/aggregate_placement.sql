@@ -23,7 +23,7 @@ BEGIN
     same = results[1] = results[2];
     nrows = coalesce(cardinality(rows), 0);
     early = EXISTS (SELECT FROM cbo.explain(query, 'VERBOSE') line
-                    WHERE line LIKE '%aggregate_pushdown%groups%');
+                    WHERE line LIKE '%aggregate pushdown%groups%');
 END $$;
 
 CREATE TABLE shops (id int PRIMARY KEY, region text, size int2, rent numeric(8, 2));

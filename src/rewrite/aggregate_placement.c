@@ -179,7 +179,7 @@ record_groupings(PlannerInfo *root, const GroupedJoin *join)
 			}
 		appendStringInfoChar(&detail, ')');
 	}
-	record_rewrite("aggregate_pushdown", detail.data);
+	record_rewrite("aggregate pushdown", detail.data);
 }
 
 RelOptInfo *

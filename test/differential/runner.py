@@ -40,7 +40,7 @@ _EXPECTED_REWRITES = [
     "join elimination",
     "join inference",
     "limit pushdown",
-    "aggregate_pushdown",
+    "aggregate pushdown",
     "count by complement",
     "decorrelation",
     "NOT IN to anti-join",
