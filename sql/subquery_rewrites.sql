@@ -144,11 +144,63 @@ EXCEPTION WHEN feature_not_supported THEN
 END $$;
 CREATE TABLE aliases (name text COLLATE caseless);
 INSERT INTO aliases VALUES ('a'), ('A'), ('b');
-SELECT try('SELECT id, (SELECT count(*) FROM aliases a WHERE a.name = s.name COLLATE "C") FROM shops s');
 SELECT applied(query), try(query) NOT LIKE '% BUT %' FROM unnest(ARRAY[
     'SELECT id, (SELECT count(*) FROM sales WHERE seller = name COLLATE caseless) FROM shops',
     'SELECT id FROM shops WHERE name COLLATE caseless NOT IN (SELECT name FROM aliases)',
     'SELECT DISTINCT id FROM shops s JOIN aliases a ON a.name = s.name']) AS query;
+
+-- Under another collation 'a' and 'A' differ, though any grouping of aliases makes them one.
+SELECT (applied(query) = 'none') = ('a' = 'A' COLLATE caseless), try(query) NOT LIKE '% BUT %'
+FROM unnest(ARRAY[
+    'SELECT (SELECT count(*) FROM sales WHERE seller COLLATE "C" = name) FROM aliases',
+    'SELECT count(*) FROM aliases a GROUP BY name
+     HAVING (SELECT count(*) FROM shops s WHERE s.name COLLATE "C" = a.name) > 0',
+    'SELECT seller FROM sales WHERE seller COLLATE "C" NOT IN (SELECT DISTINCT name FROM aliases)',
+    'SELECT DISTINCT seller FROM sales JOIN aliases ON seller COLLATE "C" = name']) AS query;
+
+-- An output that can fail is computed only for the rows that pass LIMIT or HAVING.
+\set sold_count '(SELECT count(*) FROM sales WHERE shop = id)'
+SELECT try('SELECT id, 12 / ' || :'sold_count' || ' FROM shops ORDER BY id LIMIT 1');
+SELECT try('SELECT 12 / n FROM (SELECT id, ' || :'sold_count' || ' n FROM shops) s ORDER BY id LIMIT 1');
+SELECT try('SELECT id, ' || :'sold_count' || ' FROM shops ORDER BY id LIMIT 1');
+SELECT try('SELECT * FROM (SELECT id, ' || :'sold_count' || ' n FROM shops
+                           GROUP BY id HAVING sum(id) <> 3) s WHERE 12 / n > 0');
+
+-- A key may stand for an expression that can fail.
+\set guarded 'SELECT CASE WHEN id <> 3 THEN (SELECT count(*) FROM sales WHERE shop = k) END FROM '
+CREATE FUNCTION risky_keys() RETURNS TABLE (id int, k int) STABLE LANGUAGE sql
+    AS 'SELECT id, 1 / (id - 3) FROM shops';
+SELECT try(:'guarded' || 'risky_keys()');
+SELECT try('WITH s AS (SELECT id, 1 / (id - 3) k FROM shops) ' || :'guarded' || 's');
+SELECT try('WITH s AS (SELECT id, region k FROM shops) ' || :'guarded' || 's');
+SELECT try(:'guarded' || 'shops, LATERAL (VALUES (1 / (id - 3))) v (k)');
+DROP FUNCTION risky_keys;
+
+-- A partition may be foreign.
+CREATE FOREIGN DATA WRAPPER nowhere;
+CREATE SERVER nowhere FOREIGN DATA WRAPPER nowhere;
+CREATE TABLE returns (shop int) PARTITION BY RANGE (shop);
+CREATE TABLE near_returns PARTITION OF returns FOR VALUES FROM (0) TO (10);
+\set returned 'SELECT (SELECT count(*) FROM returns WHERE shop = id AND shop < 10) FROM shops'
+SELECT applied(:'returned');
+CREATE FOREIGN TABLE far_returns PARTITION OF returns FOR VALUES FROM (10) TO (20) SERVER nowhere;
+SELECT applied(:'returned');
+DROP TABLE returns;
+DROP SERVER nowhere;
+DROP FOREIGN DATA WRAPPER nowhere;
+
+-- Columns of a join, once a rewrite has taken the join apart.
+CREATE TABLE short_codes (code varchar(1), shop int);
+CREATE TABLE long_codes (code varchar(2));
+INSERT INTO short_codes VALUES ('a', 1), ('b', 2);
+INSERT INTO long_codes VALUES ('a'), ('a');
+SELECT try('SELECT (SELECT count(*) FROM sales WHERE seller = word)
+            FROM short_codes JOIN long_codes USING (code), LATERAL (SELECT code AS word) w');
+SELECT try('SELECT DISTINCT code, id FROM short_codes JOIN long_codes USING (code), regions
+            WHERE id NOT IN (SELECT shop FROM nothing)');
+SELECT try('SELECT DISTINCT j, id FROM (short_codes JOIN long_codes ON shop = 1) j, regions
+            WHERE id NOT IN (SELECT shop FROM nothing) AND id = 1');
+DROP TABLE short_codes, long_codes;
 
 ---- NOT IN
 
@@ -244,6 +296,8 @@ SELECT answer(:'discarded'), plan_has(:'discarded', 'Scan on sales');
 -- Volatile functions.
 SELECT try(all_three(condition => 'AND random() < 2'));
 SELECT try('SELECT DISTINCT id, random() < 2 FROM (SELECT id ' || :'sold' || ') s');
+SELECT try('SELECT id FROM (SELECT id, ' || :'sold_count' || ' n FROM shops) s
+            WHERE random() < id + 1 AND n > 1');
 
 -- Row locks and writes.
 SELECT try(query || ' FOR UPDATE OF shops') FROM all_three() AS query LIMIT 2;

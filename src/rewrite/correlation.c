@@ -223,7 +223,7 @@ correlation_of(const QueryLevel *level, const SubLink *sublink)
 	}
 
 	/* Outer aggregates and GROUPING() cannot be computed below the outer level's grouping. */
-	if (contain_aggs_of_level((Node *) sublink, 0))
+	if (contain_aggs_of_level((Node *) sublink, 0) || overrides_loose_collation((Node *) sublink))
 		return NULL;
 	extract_keys(correlation, level->query, comparisons);
 	group_by_keys(correlation);

@@ -13,6 +13,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "rewrite/correlation.h"
+#include "rewrite/duplicates.h"
 #include "rewrite/harmless.h"
 #include "rewrite/sublinks.h"
 #include "settings.h"
@@ -127,7 +128,6 @@ find_key_source(const Site *site, const Correlation *correlation, FromClause *so
 		return false;
 
 	Bitmapset *relids = from_clause_relids((Node *) source->items);
-	Bitmapset *others = bms_difference(from_clause_relids((Node *) site->from->items), relids);
 
 	foreach (cell, site->from->conjuncts)
 	{
@@ -137,10 +137,11 @@ find_key_source(const Site *site, const Correlation *correlation, FromClause *so
 		    !conditions_have_candidate(conjunct, NULL) && is_harmless(level, conjunct))
 			source->conjuncts = lappend(source->conjuncts, conjunct);
 	}
+
+	/* A lateral item may read another, or a column of a join that has been taken apart. */
 	return bms_is_subset(wanted, relids) && is_harmless(level, (Node *) source->items) &&
-	       (others == NULL ||
-	        !contain_vars_of_level(
-	            (Node *) from_clause_subquery(level->query, source->items, NIL, NIL), 1));
+	       !contain_vars_of_level(
+	           (Node *) from_clause_subquery(level->query, source->items, NIL, NIL), 1);
 }
 
 static const char *
@@ -262,6 +263,37 @@ rewrite_where(QueryLevel *level, const FromClause *from, List **conjuncts)
 	return has_changed;
 }
 
+/* The level whose FROM this one may be merged into, or NULL. */
+static const QueryLevel *
+reader_of(const QueryLevel *level)
+{
+	return level->holder != NULL && !IsA(level->holder, SubLink) ? level->parent : NULL;
+}
+
+/*
+ * PostgreSQL computes an output with a sublink after ORDER BY and LIMIT, and tests a reader's
+ * condition on it after HAVING. Without the sublink both come first, and meet more rows.
+ */
+static bool
+output_may_run_earlier(const QueryLevel *level, const TargetEntry *output)
+{
+	const QueryLevel *sorter = level;
+
+	if (level->query->havingQual != NULL && reader_of(level) != NULL)
+		return false;
+	while (sorter != NULL &&
+	       (sorter->query->sortClause == NIL || sorter->query->limitCount == NULL))
+		sorter = reader_of(sorter);
+	if (sorter == NULL || output->ressortgroupref != 0)
+		return true;
+	for (const QueryLevel *up = level; up != sorter; up = up->parent)
+	{
+		if (!is_harmless(up->parent, (Node *) up->parent->query->targetList))
+			return false;
+	}
+	return is_harmless(level, (Node *) output->expr);
+}
+
 /*
  * Outside an aggregate's arguments, a grouped level takes the joined columns from any one row of
  * the group, as it would the sublink's parameters. Grouping sets would make those NULL. An
@@ -274,11 +306,22 @@ rewrite_outputs(QueryLevel *level, const FromClause *from)
 	Query *query = level->query;
 	Site site = {.level = level, .from = from, .tolerates_missing_groups = level->parent == NULL};
 	List *having = from_clause_split(query->havingQual);
+	List *outputs = NIL;
 	ListCell *cell;
 
 	if (query->groupingSets != NIL)
 		return false;
-	query->targetList = (List *) replace_sublinks((Node *) query->targetList, &site);
+	foreach (cell, query->targetList)
+	{
+		if (has_candidate(lfirst(cell), NULL) && output_may_run_earlier(level, lfirst(cell)))
+			outputs = lappend(outputs, lfirst(cell));
+	}
+	foreach (cell, outputs)
+	{
+		TargetEntry *output = lfirst(cell);
+
+		output->expr = (Expr *) replace_sublinks((Node *) output->expr, &site);
+	}
 
 	/* Without aggregates and sublinks, a conjunct of HAVING moves to WHERE and meets more rows. */
 	site.tolerates_missing_groups = true;
@@ -300,7 +343,7 @@ apply(QueryLevel *level)
 	FromClause from = from_clause_of(query);
 	List *conjuncts = NIL;
 
-	if (contain_volatile_functions((Node *) query) || statement_locks_rows(level))
+	if (statement_is_volatile(level) || statement_locks_rows(level))
 		return;
 	from_clause_install(query, &from);
 

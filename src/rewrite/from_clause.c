@@ -50,7 +50,6 @@ dissolve(FromClause *from, Node *node)
 		dissolve(from, join->larg);
 		dissolve(from, join->rarg);
 		from->conjuncts = list_concat(from->conjuncts, from_clause_split(join->quals));
-		from->dissolved_joins = bms_add_member(from->dissolved_joins, join->rtindex);
 	}
 	else
 		from->items = lappend(from->items, node);
@@ -62,6 +61,18 @@ from_clause_of(const Query *query)
 	FromClause from = {NIL, NIL, NULL};
 
 	dissolve(&from, (Node *) query->jointree);
+
+	/* An earlier rewrite may have taken some apart already. */
+	Bitmapset *intact = from_clause_relids((Node *) from.items);
+	ListCell *cell;
+
+	foreach (cell, query->rtable)
+	{
+		int relid = foreach_current_index(cell) + 1;
+
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN && !bms_is_member(relid, intact))
+			from.dissolved_joins = bms_add_member(from.dissolved_joins, relid);
+	}
 	return from;
 }
 

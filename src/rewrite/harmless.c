@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -273,46 +274,111 @@ is_first_visit(Inspection *inspection, void *node)
 	return true;
 }
 
+static CommonTableExpr *
+find_cte(const QueryLevel *owner, const RangeTblEntry *rte)
+{
+	ListCell *cell;
+
+	foreach (cell, owner->query->cteList)
+	{
+		if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, rte->ctename) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+static bool
+output_may_harm(const QueryLevel *parent, Query *query, AttrNumber attnum, Inspection *inspection)
+{
+	if (query->commandType != CMD_SELECT || query->hasAggs || query->hasWindowFuncs)
+		return false;
+
+	TargetEntry *output = get_tle_by_resno(query->targetList, attnum);
+	QueryLevel level = {.query = query, .parent = (QueryLevel *) parent};
+
+	return is_first_visit(inspection, output) &&
+	       may_harm((Node *) output->expr, &(Inspection){&level, inspection->cleared});
+}
+
+static bool
+cte_column_may_harm(const RangeTblEntry *rte, AttrNumber attnum, Inspection *inspection)
+{
+	const QueryLevel *owner = ancestor(inspection->level, rte->ctelevelsup);
+	const CommonTableExpr *cte = find_cte(owner, rte);
+
+	if (cte == NULL)
+		return true;
+
+	bool may_be_inlined = cte->ctematerialized == CTEMaterializeNever ||
+	                      (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1);
+
+	return may_be_inlined && !cte->cterecursive &&
+	       output_may_harm(owner, castNode(Query, cte->ctequery), attnum, inspection);
+}
+
+/* The planner puts the query of a set-returning SQL function in the function's place. */
+static bool
+function_may_be_inlined(const RangeTblEntry *rte)
+{
+	const FuncExpr *call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+
+	return IsA(call, FuncExpr) && call->funcretset && !is_builtin(call->funcid);
+}
+
 /* A column may stand for an expression, which the planner then evaluates where the column is. */
 static bool
 column_may_harm(const Var *var, Inspection *inspection)
 {
 	const QueryLevel *owner = ancestor(inspection->level, var->varlevelsup);
 	RangeTblEntry *rte = rt_fetch(var->varno, owner->query->rtable);
+	Inspection at_owner = {owner, inspection->cleared};
 
 	if (var->varattno == InvalidAttrNumber)
 		return true;
-	if (rte->rtekind == RTE_RELATION)
-		return var->varattno > 0 && compat_is_virtual_column(rte->relid, var->varattno);
-	if (rte->rtekind == RTE_JOIN)
-		return may_harm(list_nth(rte->joinaliasvars, var->varattno - 1),
-		                &(Inspection){owner, inspection->cleared});
-	if (rte->rtekind != RTE_SUBQUERY || rte->subquery->hasAggs || rte->subquery->hasWindowFuncs)
-		return false;
-
-	TargetEntry *output = get_tle_by_resno(rte->subquery->targetList, var->varattno);
-	QueryLevel below = {.query = rte->subquery, .parent = (QueryLevel *) owner};
-
-	return is_first_visit(inspection, output) &&
-	       may_harm((Node *) output->expr, &(Inspection){&below, inspection->cleared});
+	switch (rte->rtekind)
+	{
+		case RTE_RELATION:
+			return var->varattno > 0 && compat_is_virtual_column(rte->relid, var->varattno);
+		case RTE_JOIN:
+			return may_harm(list_nth(rte->joinaliasvars, var->varattno - 1), &at_owner);
+		case RTE_SUBQUERY:
+			return output_may_harm(owner, rte->subquery, var->varattno, inspection);
+		case RTE_CTE:
+			return cte_column_may_harm(rte, var->varattno, &at_owner);
+		case RTE_FUNCTION:
+			return function_may_be_inlined(rte);
+		case RTE_VALUES:
+			return list_length(rte->values_lists) == 1 &&
+			       may_harm(list_nth(linitial(rte->values_lists), var->varattno - 1), &at_owner);
+		default:
+			return false;
+	}
 }
 
 static bool
 cte_may_harm(const RangeTblEntry *rte, Inspection *inspection)
 {
 	const QueryLevel *owner = ancestor(inspection->level, rte->ctelevelsup);
+	CommonTableExpr *cte = find_cte(owner, rte);
+
+	return cte == NULL || cte->cterecursive ||
+	       (is_first_visit(inspection, cte) &&
+	        may_harm(cte->ctequery, &(Inspection){owner, inspection->cleared}));
+}
+
+bool
+reads_foreign_table(const RangeTblEntry *rte)
+{
 	ListCell *cell;
 
-	foreach (cell, owner->query->cteList)
+	if (!rte->inh || !has_subclass(rte->relid))
+		return rte->relkind == RELKIND_FOREIGN_TABLE;
+	foreach (cell, find_all_inheritors(rte->relid, NoLock, NULL))
 	{
-		CommonTableExpr *cte = lfirst(cell);
-
-		if (strcmp(cte->ctename, rte->ctename) == 0)
-			return cte->cterecursive ||
-			       (is_first_visit(inspection, cte) &&
-			        may_harm(cte->ctequery, &(Inspection){owner, inspection->cleared}));
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			return true;
 	}
-	return true;
+	return false;
 }
 
 static bool
@@ -325,7 +391,7 @@ relation_may_harm(int relid, Inspection *inspection)
 	switch (rte->rtekind)
 	{
 		case RTE_RELATION:
-			return rte->tablesample != NULL || rte->relkind == RELKIND_FOREIGN_TABLE;
+			return rte->tablesample != NULL || reads_foreign_table(rte);
 		case RTE_SUBQUERY:
 			return may_harm((Node *) rte->subquery, inspection);
 		case RTE_CTE:

@@ -13,6 +13,9 @@
 /* For an expression of the level, one of its FROM items, a list of either, or a Query below it. */
 extern bool is_harmless(const QueryLevel *level, Node *node);
 
+/* Is the table foreign, or one of its partitions or children? */
+extern bool reads_foreign_table(const RangeTblEntry *rte);
+
 /* For an aggregate that is harmless. All but count give NULL for no rows. */
 extern bool aggregate_is_count(const Aggref *aggregate);
 

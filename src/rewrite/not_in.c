@@ -15,6 +15,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
+#include "rewrite/duplicates.h"
 #include "rewrite/from_clause.h"
 #include "rewrite/harmless.h"
 #include "rewrite/not_null.h"
@@ -76,7 +77,8 @@ tests_equalities(const SubLink *sublink)
 		    !operator_is_grouping_equality(test->opno, exprType(lsecond(test->args))))
 			return false;
 	}
-	return !checkExprHasSubLink(sublink->testexpr) && contain_var_clause(sublink->testexpr);
+	return !checkExprHasSubLink(sublink->testexpr) && contain_var_clause(sublink->testexpr) &&
+	       !overrides_loose_collation(sublink->testexpr);
 }
 
 static Node *
@@ -124,7 +126,7 @@ apply(QueryLevel *level)
 	bool has_changed = false;
 	ListCell *cell;
 
-	if (contain_volatile_functions((Node *) level->query) || statement_locks_rows(level))
+	if (statement_is_volatile(level) || statement_locks_rows(level))
 		return;
 	foreach (cell, from.conjuncts)
 	{

@@ -72,18 +72,9 @@ rejects_null(Node *condition, const Var *column)
 static bool
 constraints_cover_all_rows(const RangeTblEntry *rte)
 {
-	ListCell *cell;
-
 	if (rte->relkind == RELKIND_RELATION)
 		return !rte->inh || !has_subclass(rte->relid);
-	if (rte->relkind != RELKIND_PARTITIONED_TABLE)
-		return false;
-	foreach (cell, find_all_inheritors(rte->relid, NoLock, NULL))
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
-			return false;
-	}
-	return true;
+	return rte->relkind == RELKIND_PARTITIONED_TABLE && !reads_foreign_table(rte);
 }
 
 static bool

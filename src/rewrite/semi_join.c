@@ -66,10 +66,13 @@ needed_relations(const QueryLevel *level, const FromClause *from)
 	Bitmapset *needed = pull_varnos(NULL, (Node *) readers);
 	ListCell *cell;
 
-	/* PostgreSQL pulls up no sublink that refers to a level beyond its parent. */
+	/*
+	 * PostgreSQL pulls up no sublink that refers to a level beyond its parent. It removes a
+	 * semi-join's duplicates under their own collation, whatever the condition's.
+	 */
 	foreach (cell, from->conjuncts)
 	{
-		if (has_outer_reference(level, lfirst(cell)))
+		if (has_outer_reference(level, lfirst(cell)) || overrides_loose_collation(lfirst(cell)))
 			needed = bms_join(needed, pull_varnos(NULL, lfirst(cell)));
 	}
 	foreach (cell, query->rtable)

@@ -81,6 +81,35 @@ operator_is_grouping_equality(Oid opno, Oid type)
 }
 
 static bool
+differs_from_loose_collation(Node *node, Oid *imposed)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, differs_from_loose_collation, &(Oid){InvalidOid},
+		                         0);
+	if (IsA(node, Var) || IsA(node, Param))
+	{
+		Oid own = exprCollation(node);
+
+		return OidIsValid(*imposed) && OidIsValid(own) && own != *imposed &&
+		       !get_collation_isdeterministic(own);
+	}
+
+	Oid collation =
+	    IsA(node, CollateExpr) ? ((CollateExpr *) node)->collOid : exprInputCollation(node);
+
+	return expression_tree_walker(node, differs_from_loose_collation,
+	                              OidIsValid(collation) ? &collation : imposed);
+}
+
+bool
+overrides_loose_collation(Node *node)
+{
+	return differs_from_loose_collation(node, &(Oid){InvalidOid});
+}
+
+static bool
 outputs_follow_where(const Query *query)
 {
 	return query->setOperations == NULL && !query->hasAggs && query->groupClause == NIL &&

@@ -23,6 +23,12 @@ extern bool conjunct_may_be_guard(const QueryLevel *level, Node *conjunct, List 
 /* Is it "=" of the type's default btree operator family, as GROUP BY understands equality? */
 extern bool operator_is_grouping_equality(Oid opno, Oid type);
 
+/*
+ * Is a column of a nondeterministic collation read under another? That tells apart values which the
+ * planner, wherever it groups by the column, takes to be one.
+ */
+extern bool overrides_loose_collation(Node *node);
+
 /* A copy of an IN or EXISTS sublink's query, wrapped if need be, whose WHERE filters its rows. */
 extern Query *sublink_filterable_query(const SubLink *sublink);
 
