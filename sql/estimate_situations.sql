@@ -67,6 +67,23 @@ INSERT INTO sales SELECT i, i % 2 FROM generate_series(1, 20000) AS i;
 CALL gather('sales_0', 'sales_1');
 SELECT accuracy('SELECT 1 FROM sales a JOIN sales b USING (id)');
 
+-- Many partitions are sampled from their blocks. The calendar has far more days than the facts do.
+CREATE TABLE calendar AS SELECT i AS day, i / 30 AS month FROM generate_series(0, 29999) AS i;
+CREATE TABLE readings (day int, sensor int, batch int) PARTITION BY RANGE (day);
+\set ECHO none
+SELECT format('CREATE TABLE readings_%s PARTITION OF readings FOR VALUES FROM (%s) TO (%s)
+               WITH (autovacuum_enabled = off)', i, i * 10, i * 10 + 10)
+FROM generate_series(0, 69) AS i \gexec
+\set ECHO all
+INSERT INTO readings SELECT i % 700, i % 997, i FROM generate_series(1, 280000) AS i;
+CREATE INDEX ON readings (sensor, batch);
+CALL gather('calendar', 'readings');
+\set some_months 'SELECT 1 FROM readings JOIN calendar USING (day) WHERE month BETWEEN 3 AND 8'
+SELECT accuracy(:'some_months'), sources(:'some_months');
+
+-- A probe by an index's second column searches all of every partition's index.
+SELECT algorithms('SELECT 1 FROM calendar JOIN readings ON batch = calendar.day WHERE month < 3');
+
 -- ANALYZE's sample misses a long tail of distinct values.
 CREATE TABLE clicks AS
 SELECT CASE WHEN i % 10 = 0 THEN i ELSE -(i % 7) END AS visitor FROM generate_series(1, 50000) AS i;

@@ -12,8 +12,16 @@
 #include "estimate/table_rows.h"
 #include "settings.h"
 
-/* Of more partitions than this, an even spread is sampled, and the rest follow them. */
-#define MAX_SAMPLED_LEAVES 64
+/*
+ * So many partitions are sampled, or as many as the budget allows at these nanoseconds each. Of
+ * more, an even spread is sampled, and the rest follow them.
+ */
+#define FEWEST_SAMPLED_LEAVES 128
+#define MOST_SAMPLED_LEAVES 1000
+#define SAMPLED_LEAF_COST 15e3
+
+/* Partitions whose stored samples hold more rows than this are read from their blocks instead. */
+#define MOST_STORED_ROWS (4.0 * SAMPLE_MAX_ROWS)
 
 /* Nanoseconds to copy one key of one row into a merged sample and to index it there. */
 #define MERGED_KEY_COST 20.0
@@ -94,14 +102,15 @@ estimate_computed(PlannerInfo *root, RelOptInfo *rel)
 }
 
 static ScanEstimate *
-estimate_leaf(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *wanted, double budget)
+estimate_leaf(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *wanted, double budget,
+              double portion)
 {
 	if (!table_is_plain(root, rel))
 		return estimate_computed(root, rel);
 
 	ScanEstimate *estimate = postgres_estimate(rel);
 
-	estimate_table_rows(root, wanted, budget, estimate);
+	estimate_table_rows(root, wanted, budget, portion, estimate);
 	return estimate;
 }
 
@@ -202,7 +211,7 @@ merge_samples(PlannerInfo *root, ScanEstimate *whole, const Bitmapset *wanted, d
 	}
 	if (affordable < Min(passing * sample->rate, SAMPLE_MAX_ROWS))
 		whole->is_final = false;
-	affordable = Min(affordable, SAMPLE_MAX_ROWS - MAX_SAMPLED_LEAVES);
+	affordable = Min(affordable, SAMPLE_MAX_ROWS - MOST_SAMPLED_LEAVES);
 	sample->rate = Min(sample->rate, affordable / Max(passing, 1));
 	foreach (cell, whole->leaves)
 		sample->nrows += rows_at_rate(((ScanEstimate *) lfirst(cell))->sample, sample->rate);
@@ -216,12 +225,31 @@ merge_samples(PlannerInfo *root, ScanEstimate *whole, const Bitmapset *wanted, d
 		sample->columns[attnum] = merge_column(root, whole, (AttrNumber) attnum, places);
 }
 
+/* The rows of all leaves if their stored samples are too much to load, otherwise 0. */
+static double
+rows_if_too_many(List *leaves)
+{
+	double stored = 0;
+	double rows = 0;
+	ListCell *cell;
+
+	foreach (cell, leaves)
+	{
+		stored += Min(((RelOptInfo *) lfirst(cell))->tuples, cbo_sample_rows);
+		rows += ((RelOptInfo *) lfirst(cell))->tuples;
+	}
+	return stored > MOST_STORED_ROWS ? rows : 0;
+}
+
 static ScanEstimate *
 estimate_append(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *wanted, double budget)
 {
 	ScanEstimate *whole = postgres_estimate(rel);
 	List *leaves = table_leaves(root, rel);
-	int stride = list_length(leaves) / (MAX_SAMPLED_LEAVES + 1) + 1;
+	int affordable =
+	    (int) Min(Max(budget / SAMPLED_LEAF_COST, FEWEST_SAMPLED_LEAVES), MOST_SAMPLED_LEAVES);
+	int stride = list_length(leaves) / (affordable + 1) + 1;
+	double all_rows = rows_if_too_many(leaves);
 	double correction = 1;
 	ListCell *cell;
 
@@ -231,9 +259,10 @@ estimate_append(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *wanted, dou
 	{
 		RelOptInfo *leaf = lfirst(cell);
 		bool is_sampled = foreach_current_index(cell) % stride == 0;
+		double share = all_rows > 0 ? Max(leaf->tuples, 1) / all_rows : 1.0 / list_length(leaves);
 		ScanEstimate *part =
 		    estimate_leaf(root, leaf, stride == 1 ? leaf_columns(root, rel, leaf, wanted) : NULL,
-		                  is_sampled ? budget * stride / list_length(leaves) : 0);
+		                  is_sampled ? budget * stride * share : 0, all_rows > 0 ? share : 1);
 
 		if (is_sampled)
 			correction = part->rows / Max(leaf->rows, 1);
@@ -242,7 +271,7 @@ estimate_append(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *wanted, dou
 		whole->leaves = lappend(whole->leaves, part);
 		whole->rows += part->rows;
 		whole->table_rows += part->table_rows;
-		whole->is_final &= part->is_final;
+		whole->is_final &= part->is_final && stride == 1;
 		if (is_sampled && part->table_rows > 0 && strcmp(part->source, "postgres") != 0)
 			whole->source = part->source;
 	}
@@ -289,5 +318,5 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *wanted, doubl
 		budget = 0;
 	if (IS_SIMPLE_REL(rel) && planner_rt_fetch(rel->relid, root)->inh)
 		return estimate_append(root, rel, wanted, budget);
-	return estimate_leaf(root, rel, wanted, budget);
+	return estimate_leaf(root, rel, wanted, budget, 1);
 }

@@ -30,6 +30,7 @@
 #define MOST_INDEX_ROWS 4000
 #define FEWEST_BLOCK_ROWS 300
 #define MOST_BLOCK_ROWS 20000
+#define FEWEST_PARTITION_ROWS 16
 
 /* With fewer hits than this, rows added since the sample was taken may well be the majority. */
 #define FEW_HITS 10
@@ -41,6 +42,7 @@ typedef struct TableProbe
 	Filter *filter;
 	Bitmapset *attnums;
 	double budget;
+	double portion;
 } TableProbe;
 
 static bool
@@ -76,7 +78,10 @@ table_current_stats(PlannerInfo *root, RelOptInfo *rel, double *rows)
 static int
 affordable_rows(const TableProbe *probe, int fewest, int most)
 {
-	return (int) Max(Min(probe->budget / LIVE_ROW_COST, most), fewest);
+	double rows =
+	    Max(Min(probe->budget / LIVE_ROW_COST, most * probe->portion), fewest * probe->portion);
+
+	return (int) Max(rows, FEWEST_PARTITION_ROWS);
 }
 
 static double
@@ -205,20 +210,27 @@ sample_blocks(const TableProbe *probe, BlockNumber first_block, double *rows)
 	return sample;
 }
 
-static void
-use_blocks(const TableProbe *probe, ScanEstimate *estimate)
+static bool
+use_blocks(const TableProbe *probe, bool knows_rows, ScanEstimate *estimate)
 {
 	double rows;
 	RelSample *sample = sample_blocks(probe, 0, &rows);
 
 	/* A table found empty may be about to be filled, under a plan that is kept. */
 	if (sample == NULL || rows == 0)
-		return;
+		return false;
+	if (knows_rows && sample->rate < 1)
+	{
+		sample->rate = Min(sample->rate * rows / estimate->table_rows, 1);
+		rows = estimate->table_rows;
+	}
 	estimate->table_rows = rows;
 	estimate->rows = passing_rows(probe, sample, rows);
 	estimate->sample = sample;
 	estimate->source = "block sample";
-	estimate->is_final = sample->rate >= 1 || probe->budget >= MOST_BLOCK_ROWS * LIVE_ROW_COST;
+	estimate->is_final =
+	    sample->rate >= 1 || probe->budget >= MOST_BLOCK_ROWS * probe->portion * LIVE_ROW_COST;
+	return true;
 }
 
 /* A new tenant, or today's date, is only in the blocks added since the statistics were taken. */
@@ -318,7 +330,7 @@ use_stored_sample(const TableProbe *probe, const TableStats *stats, ScanEstimate
 }
 
 void
-estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget,
+estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget, double portion,
                     ScanEstimate *estimate)
 {
 	RelOptInfo *rel = estimate->rel;
@@ -338,7 +350,8 @@ estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget,
 		return;
 	}
 
-	TableProbe probe = {root, rel, filter_create(root, rel, rel->baserestrictinfo), NULL, budget};
+	TableProbe probe = {root, rel,    filter_create(root, rel, rel->baserestrictinfo),
+	                    NULL, budget, portion};
 
 	probe.attnums = bms_copy(probe.filter->attnums);
 	for (int attnum = -1; (attnum = bms_next_member(wanted, attnum)) >= 0;)
@@ -346,6 +359,8 @@ estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget,
 			probe.attnums = bms_add_member(probe.attnums, attnum);
 	if (probe.attnums == NULL || use_index(&probe, estimate))
 		return;
+	if (portion < 1 && stats != NULL && stats->rows > 0 && use_blocks(&probe, true, estimate))
+		return;
 	if (stats == NULL || !use_stored_sample(&probe, stats, estimate))
-		use_blocks(&probe, estimate);
+		use_blocks(&probe, false, estimate);
 }

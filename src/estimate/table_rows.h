@@ -4,9 +4,12 @@
 
 #include "estimate/scan_rows.h"
 
-/* Improves an estimate that holds PostgreSQL's figures. */
+/*
+ * Improves an estimate that holds PostgreSQL's figures. A "portion" below 1 says that the table is
+ * that share of so many partitions that their stored samples would be too much to load.
+ */
 extern void estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget,
-                                ScanEstimate *estimate);
+                                double portion, ScanEstimate *estimate);
 
 /* The table's stored statistics, unless it has outgrown them. Sets *rows to its size today. */
 extern const TableStats *table_current_stats(PlannerInfo *root, RelOptInfo *rel, double *rows);

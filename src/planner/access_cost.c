@@ -111,6 +111,30 @@ cache_miss_rate(double pages)
 	return pages / (pages + CPU_CACHE_PAGES);
 }
 
+/*
+ * A B-tree is searched by its leading columns. What a gap in them costs, or another kind of index,
+ * PostgreSQL knows best.
+ */
+static double
+unusual_search_cost(const IndexPath *path)
+{
+	int equal_columns = 0;
+	bool has_gap = false;
+	ListCell *cell;
+
+	foreach (cell, path->indexclauses)
+	{
+		const IndexClause *clause = lfirst(cell);
+
+		has_gap |= clause->indexcol > equal_columns;
+		if (clause->indexcol == equal_columns && clause->rinfo->mergeopfamilies != NIL)
+			equal_columns++;
+	}
+	return has_gap || path->indexinfo->relam != BTREE_AM_OID
+	           ? path->indextotalcost * NANOSECONDS_PER_COST_UNIT
+	           : 0;
+}
+
 static IndexAccess
 table_index_access(PlannerInfo *root, Path *path, IndexPath *index_path)
 {
@@ -160,7 +184,11 @@ index_access(PlannerInfo *root, Path *path)
 	ListCell *cell;
 
 	if (index_path != NULL && index_path->indexclauses != NIL)
-		return table_index_access(root, path, index_path);
+	{
+		whole = table_index_access(root, path, index_path);
+		whole.start_cost += unusual_search_cost(index_path);
+		return whole;
+	}
 	if (!IsA(path, AppendPath))
 		return whole;
 	check_stack_depth();
@@ -263,10 +291,6 @@ key_of_clause(const JoinProblem *problem, const ProblemRel *rel, const IndexClau
 	return -1;
 }
 
-/*
- * A B-tree is searched by its leading columns. What a gap in them costs, or another kind of index,
- * PostgreSQL knows best.
- */
 static void
 describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPath *path,
                 Probe *probe)
@@ -275,7 +299,6 @@ describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPa
 	ProbeSource *source = probe->handle;
 	List *others = NIL;
 	int equal_columns = 0;
-	bool has_gap = false;
 	ListCell *cell;
 
 	foreach (cell, path->indexclauses)
@@ -283,7 +306,6 @@ describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPa
 		const IndexClause *clause = lfirst(cell);
 		int slot = key_of_clause(problem, rel, clause, index);
 
-		has_gap |= clause->indexcol > equal_columns && index->sortopfamily != NULL;
 		if (clause->indexcol == equal_columns && clause->rinfo->mergeopfamilies != NIL)
 			equal_columns++;
 		if (slot >= 0)
@@ -291,8 +313,6 @@ describe_search(const JoinProblem *problem, const ProblemRel *rel, const IndexPa
 		else
 			others = lappend(others, clause->rinfo);
 	}
-	if (has_gap || index->relam != BTREE_AM_OID)
-		probe->start_cost += path->indextotalcost * NANOSECONDS_PER_COST_UNIT;
 	source->selectivity =
 	    clauselist_selectivity(problem->root, others, (int) index->rel->relid, JOIN_INNER, NULL);
 	probe->is_unique =

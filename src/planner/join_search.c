@@ -261,7 +261,7 @@ search_in_rounds(JoinProblem *problem, SearchOutcome *outcome)
 	{
 		double worth = sampling_budget(
 		    best->expected_time + (spent == 0 ? unseen_risk(problem, best->result.tree->rows) : 0));
-		double budget = Min(worth, limit);
+		double budget = worth > 0 ? Min(Max(worth, current_planning()->sampling_floor), limit) : 0;
 
 		if (budget <= spent * WORTHWHILE_GROWTH)
 			break;

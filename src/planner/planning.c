@@ -188,6 +188,7 @@ planning_grant_sampling(double wanted)
 	if (planning->sampling_granted > SAMPLING_BUDGETS_PER_STATEMENT * 1e6 * cbo_planning_budget)
 		return Min(wanted, LATE_SAMPLING_BUDGET);
 	planning->sampling_granted += wanted;
+	planning->sampling_grants++;
 	return wanted;
 }
 

@@ -33,6 +33,8 @@ typedef struct Planning
 	int64 steps_spent;
 	double search_seconds;
 	double sampling_granted; /* nanoseconds */
+	int sampling_grants;
+	double sampling_floor;   /* what a join of a trial is worth at least, or 0 */
 	double sampling_ceiling; /* what that may reach during a rewrite's trial; otherwise 0 */
 
 	List *tables; /* OIDs of those seen so far */

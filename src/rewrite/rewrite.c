@@ -99,6 +99,7 @@ typedef struct Contest
 	ParamListInfo params;
 	const PlannedStmt *original;
 	Form best;
+	int original_grants;
 	double original_sampling;
 	int extra_plannings;
 
@@ -336,7 +337,10 @@ plan_trial(const Contest *contest, const Form *base, Form *form)
 
 	planning->sampling_ceiling = planning->sampling_granted +
 	                             Max(Max(contest->original_sampling, worth), LEAST_SAMPLING_BUDGET);
+	/* With less sampling than the original had, a trial would lose or win by its errors. */
+	planning->sampling_floor = contest->original_sampling / Max(contest->original_grants, 1);
 	plan_form(contest, form, copyObject(form->query));
+	planning->sampling_floor = 0;
 	planning->sampling_ceiling = 0;
 }
 
@@ -466,6 +470,7 @@ hold_contest(Contest *contest, Choices candidates)
 	plan_form(contest, &contest->best, parse);
 	contest->original = contest->best.plan;
 	contest->original_sampling = current_planning()->sampling_granted;
+	contest->original_grants = current_planning()->sampling_grants;
 	if ((contest->cursor_options & CURSOR_OPT_FAST_PLAN) &&
 	    might_serve_current_of(contest->original->planTree))
 		return;
