@@ -140,6 +140,7 @@ SELECT name, t.* FROM (VALUES
     ('volatile condition', 'SELECT count(*) FROM chain WHERE units + minutes + random() > -9'),
     ('volatile key', 'SELECT count(*) FROM chain GROUP BY size + 0 * random()'),
     ('ordered set', 'SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY units) FROM chain'),
+    ('ordered', 'SELECT bit_or(units ORDER BY price) FROM chain'),
     ('key that returns a set', 'SELECT generate_series(1, size), stddev(price) FROM chain GROUP BY 1'),
     ('own max that can fail', 'SELECT strict_max(divisor) FROM sales JOIN shops ON id = shop'),
     ('own max with a last step', 'SELECT negated_max(units) FROM chain'),
@@ -243,6 +244,27 @@ REVOKE EXECUTE ON FUNCTION avg(int) FROM PUBLIC;
 SET ROLE regress_aggregate_reader;
 SELECT avg(units) FROM shops JOIN sales ON shop = id;
 ROLLBACK;
+BEGIN;
+REVOKE EXECUTE ON FUNCTION sum(int8) FROM PUBLIC;
+SET ROLE regress_aggregate_reader;
+SELECT * FROM try('SELECT count(*) FROM shops JOIN sales ON shop = id');
+ROLLBACK;
+
+-- Also for a plan that was made before the privilege was lost.
+PREPARE mean AS SELECT avg(rent) FROM shops a JOIN tags ON item = id;
+PREPARE unequal AS SELECT count(id) FROM shops JOIN tags ON item <> id;
+GRANT SELECT ON tags TO regress_aggregate_reader;
+EXECUTE mean;
+EXECUTE unequal;
+BEGIN;
+REVOKE EXECUTE ON FUNCTION avg(numeric), count("any") FROM PUBLIC;
+SET ROLE regress_aggregate_reader;
+SAVEPOINT revoked;
+EXECUTE mean;
+ROLLBACK TO revoked;
+EXECUTE unequal;
+ROLLBACK;
+DEALLOCATE ALL;
 
 -- By cost: worthwhile where the join multiplies rows, and not where the keys are unique.
 RESET cbo.force_rewrites;

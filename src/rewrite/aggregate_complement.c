@@ -78,7 +78,7 @@ find_counts(Node *node, Difference *difference)
 
 	difference->counts = list_append_unique(difference->counts, node);
 	return !aggregate_is_count(call) || call->aggdistinct != NIL || call->agglevelsup > 0 ||
-	       !anyone_may_execute(call->aggfnoid);
+	       !aggregate_may_be_replaced(call->aggfnoid);
 }
 
 static Expr *
@@ -199,7 +199,10 @@ apply(QueryLevel *level)
 		if (equality != NULL && rewrite_accept(level, NULL))
 		{
 			List *others = list_delete_nth_cell(from.conjuncts, foreach_current_index(cell));
+			ListCell *count;
 
+			foreach (count, difference.counts)
+				rewrite_depend_on_item(level, dependency_on_privileges(lfirst(count)));
 			count_by_difference(query, from.items, others, equality, &difference);
 			return;
 		}

@@ -177,6 +177,8 @@ first_argument(const Aggref *call)
 static bool
 is_extreme(const Aggref *call)
 {
+	if (call->aggorder != NIL)
+		return false;
 	switch (call->aggfnoid)
 	{
 		case F_BIT_AND_INT2:
@@ -192,7 +194,7 @@ is_extreme(const Aggref *call)
 
 	/* The server's own with a sort operator return the first value in that order, and no more. */
 	return call->aggfnoid < FirstGenbkiObjectId && list_length(call->args) == 1 &&
-	       call->aggorder == NIL && OidIsValid(aggregate_definition(call->aggfnoid).aggsortop) &&
+	       OidIsValid(aggregate_definition(call->aggfnoid).aggsortop) &&
 	       getBaseType(exprType((Node *) first_argument(call))) == call->aggtype &&
 	       OidIsValid(lookup_type_cache(call->aggtype, TYPECACHE_LT_OPR)->lt_opr) &&
 	       (OidIsValid(call->inputcollid) || !type_is_collatable(call->aggtype));
@@ -289,7 +291,7 @@ split_call(AggregateQuery *query, Aggref *call)
 	}
 	if (split->formula != FORMULA_SUM && split->formula != FORMULA_FLOAT_SUM)
 		add_tally(query, &model, TALLY_COUNT);
-	return anyone_may_execute(call->aggfnoid);
+	return aggregate_may_be_replaced(call->aggfnoid);
 }
 
 /* The server's own that keep exact or far wider sums, and any that promises to be leakproof. */
@@ -446,6 +448,10 @@ aggregate_query_replace_calls(const AggregateQuery *query, List *replacements)
 
 	if (replacements == NIL)
 		return;
+	foreach (cell, query->calls)
+		root->glob->invalItems =
+		    lappend(root->glob->invalItems,
+		            dependency_on_privileges(((AggregateCall *) lfirst(cell))->call));
 	number_aggregates(root, replacements);
 
 	foreach (cell, root->eq_classes)

@@ -175,7 +175,7 @@ expression_cannot_fail(Node *expression)
 	return !can_fail(expression, NULL);
 }
 
-bool
+static bool
 anyone_may_execute(Oid function)
 {
 	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
@@ -187,6 +187,28 @@ anyone_may_execute(Oid function)
 
 	ReleaseSysCache(tuple);
 	return has_default_privileges;
+}
+
+bool
+aggregate_may_be_replaced(Oid function)
+{
+	static const Oid replacements[] = {F_COUNT_,   F_SUM_INT2,    F_SUM_INT4,
+	                                   F_SUM_INT8, F_SUM_NUMERIC, F_SUM_FLOAT8};
+
+	for (size_t i = 0; i < lengthof(replacements); i++)
+		if (!anyone_may_execute(replacements[i]))
+			return false;
+	return anyone_may_execute(function);
+}
+
+PlanInvalItem *
+dependency_on_privileges(const Aggref *call)
+{
+	PlanInvalItem *item = makeNode(PlanInvalItem);
+
+	item->cacheId = PROCOID;
+	item->hashValue = GetSysCacheHashValue1(PROCOID, ObjectIdGetDatum(call->aggfnoid));
+	return item;
 }
 
 /* A subquery hides whether it is volatile. */
