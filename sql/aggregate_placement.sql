@@ -230,6 +230,12 @@ RESET cbo.enable;
 RESET plan_cache_mode;
 DEALLOCATE long_visits;
 
+-- A grouping uses up an output of a subquery under an outer join, and further joins follow.
+SELECT * FROM try($$
+    SELECT region, count(s.known) FROM shops
+    JOIN (tags t FULL JOIN (SELECT shop, item, coalesce(units, 1) AS known FROM sales) s USING (item))
+    ON s.shop = id GROUP BY 1$$);
+
 -- Row security and privileges hold.
 CREATE ROLE regress_aggregate_reader;
 GRANT SELECT ON shops, sales TO regress_aggregate_reader;

@@ -310,6 +310,20 @@ build_grouping(Builder *builder, const GroupedTree *tree, Destination destinatio
 	return finish_subtree(builder->root, result);
 }
 
+/* On 15 a join lists each placeholder that is read above it, even one that a grouping has used up.
+ */
+static void
+keep_supplied_columns(RelOptInfo *join, const Subtree *outer, const Subtree *inner)
+{
+	ListCell *cell;
+
+	foreach (cell, join->reltarget->exprs)
+		if (IsA(lfirst(cell), PlaceHolderVar) &&
+		    find_column(outer->table_columns->exprs, lfirst(cell)) == NULL &&
+		    find_column(inner->table_columns->exprs, lfirst(cell)) == NULL)
+			join->reltarget->exprs = foreach_delete_current(join->reltarget->exprs, cell);
+}
+
 /* make_join_rel() understands only the columns of tables. */
 static RelOptInfo *
 join_subtrees(PlannerInfo *root, const Subtree *outer, const Subtree *inner, JoinOrder *order)
@@ -389,6 +403,7 @@ build_join(Builder *builder, const JoinTree *tree, Destination destination, Subt
 	if (!pass_through_join(identified, outer_filters, &outer) ||
 	    !pass_through_join(identified, inner_filters, &inner))
 		return false;
+	keep_supplied_columns(join, &outer, &inner);
 	forget_paths(join);
 	join->rows = clamp_row_est(tree->rows);
 	*result = (Subtree){.rel = join, .has_split_groups = outer.has_split_groups};
