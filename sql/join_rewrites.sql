@@ -67,6 +67,10 @@ SELECT try('SELECT * FROM days d JOIN nothing n ON n.day = d.id WHERE d.id < 3')
 SELECT try('SELECT * FROM days d JOIN sales s ON s.coupon = d.id');
 SELECT try('SELECT d.id FROM days d JOIN (SELECT day, count(*) FROM sales GROUP BY 1) g ON g.day = d.id WHERE d.id < 3');
 SELECT try('SELECT * FROM (SELECT d.id, s.amount FROM days d JOIN sales s ON s.day = d.id) v WHERE id < 3');
+-- Not into a grouping under another equality than its own.
+SELECT try('SELECT * FROM (SELECT name::char(3) FROM days GROUP BY 1 HAVING count(*) > 0) d
+            JOIN (SELECT name::varchar, count(*) FROM sales GROUP BY 1) g ON g.name = d.name
+            WHERE d.name IN (''d1'', ''d2'')');
 -- Only toward the side of an outer join that may lose rows.
 SELECT try('SELECT * FROM days d LEFT JOIN sales s ON s.day = d.id WHERE d.id < 3');
 SELECT try('SELECT * FROM days d LEFT JOIN sales s ON s.day = d.id AND s.day < 3');
@@ -146,6 +150,11 @@ SELECT try('SELECT d.id FROM days d JOIN sales s ON s.day = d.id AND s.amount = 
 SELECT try('SELECT d.id ' || :'joined' || ' UNION ALL SELECT page FROM visits ORDER BY 1 DESC LIMIT 4 OFFSET 1');
 SELECT try('SELECT * FROM (SELECT id FROM days UNION ALL SELECT coupon FROM sales) u ORDER BY 1 NULLS FIRST LIMIT 4');
 SELECT try('SELECT divisor FROM days UNION SELECT coupon FROM sales ORDER BY 1 LIMIT 4');
+SELECT try('SELECT CASE WHEN d.divisor > 0 THEN d.share END
+            FROM (SELECT *, 6 / divisor AS share FROM days) d LEFT JOIN nothing n ON n.day = d.id
+            ORDER BY d.id LIMIT 5');
+SELECT try('SELECT d.twice FROM (SELECT id, 2 * id AS twice FROM days) d LEFT JOIN nothing n ON n.day = d.id
+            ORDER BY d.twice LIMIT 5');
 PREPARE first_days(int) AS
 SELECT count(*) FROM (SELECT s.id FROM days d LEFT JOIN sales s ON s.day = d.id ORDER BY d.id LIMIT $1) q;
 EXECUTE first_days(7);

@@ -158,6 +158,14 @@ FROM unnest(ARRAY[
     'SELECT seller FROM sales WHERE seller COLLATE "C" NOT IN (SELECT DISTINCT name FROM aliases)',
     'SELECT DISTINCT seller FROM sales JOIN aliases ON seller COLLATE "C" = name']) AS query;
 
+-- Nor may a condition on a group meet the equal values behind it.
+\set padded '(VALUES (''a''::bpchar), (''a ''), (''a'')) p (word)'
+SELECT try('SELECT count(*) FROM ' || :'padded' || ' GROUP BY word
+            HAVING (SELECT count(*) FROM shops WHERE name = word AND word LIKE ''a'') > 0');
+SELECT try('SELECT members FROM (
+                SELECT count(*) members, (SELECT count(*) FROM shops WHERE name = word AND word LIKE ''a'') n
+                FROM ' || :'padded' || ' GROUP BY word) g WHERE n > 0');
+
 -- An output that can fail is computed only for the rows that pass LIMIT or HAVING.
 \set sold_count '(SELECT count(*) FROM sales WHERE shop = id)'
 SELECT try('SELECT id, 12 / ' || :'sold_count' || ' FROM shops ORDER BY id LIMIT 1');

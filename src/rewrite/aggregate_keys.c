@@ -106,6 +106,14 @@ equal_values_are_identical(const Key *key)
 	       DatumGetBool(OidFunctionCall1Coll(promise, key->collation, ObjectIdGetDatum(input)));
 }
 
+bool
+expression_has_exact_equality(const Expr *expression)
+{
+	Key key = describe_key(expression);
+
+	return equal_values_are_identical(&key);
+}
+
 /* Whether the expression reads the key other than as an operand of its type's own comparisons. */
 static bool
 may_tell_apart(Node *node, Key *key)

@@ -23,6 +23,9 @@ extern bool expression_is_column(const Expr *expression, const Expr *column);
 /* The relations whose joins read the column. 0 stands for all that follows the joins. */
 extern Relids column_readers(PlannerInfo *root, const Expr *column);
 
+/* Whether its type has no equal values that differ, as 1.0 and 1.00 do. */
+extern bool expression_has_exact_equality(const Expr *expression);
+
 /* Whether the column can be hashed, and the query cannot tell its equal values apart. */
 extern bool column_is_safe_key(const AggregateQuery *query, const Expr *column);
 

@@ -272,14 +272,16 @@ reader_of(const QueryLevel *level)
 
 /*
  * PostgreSQL computes an output with a sublink after ORDER BY and LIMIT, and tests a reader's
- * condition on it after HAVING. Without the sublink both come first, and meet more rows.
+ * condition on it after HAVING. Without the sublink both come first: they meet more rows, and the
+ * condition may split a group.
  */
 static bool
 output_may_run_earlier(const QueryLevel *level, const TargetEntry *output)
 {
 	const QueryLevel *sorter = level;
 
-	if (level->query->havingQual != NULL && reader_of(level) != NULL)
+	if (reader_of(level) != NULL && (level->query->havingQual != NULL ||
+	                                 !keys_are_exact(level->query, level->query->groupClause)))
 		return false;
 	while (sorter != NULL &&
 	       (sorter->query->sortClause == NIL || sorter->query->limitCount == NULL))
@@ -323,11 +325,12 @@ rewrite_outputs(QueryLevel *level, const FromClause *from)
 		output->expr = (Expr *) replace_sublinks((Node *) output->expr, &site);
 	}
 
-	/* Without aggregates and sublinks, a conjunct of HAVING moves to WHERE and meets more rows. */
+	/* Without aggregates and sublinks, a conjunct of HAVING moves to WHERE and meets each row. */
 	site.tolerates_missing_groups = true;
 	foreach (cell, having)
 	{
-		if (contain_aggs_of_level(lfirst(cell), 0) || is_harmless(level, lfirst(cell)))
+		if (contain_aggs_of_level(lfirst(cell), 0) ||
+		    (is_harmless(level, lfirst(cell)) && keys_are_exact(query, query->groupClause)))
 			lfirst(cell) = replace_sublinks(lfirst(cell), &site);
 	}
 	if (having != NIL)

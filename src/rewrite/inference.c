@@ -354,6 +354,14 @@ propose(const Query *query, const Facts *facts, const Conjunct *equality, int si
 	return proposal;
 }
 
+/* A subquery may group by the column, and a filter under another equality would split a group. */
+static bool
+may_split_groups(const Query *query, const Conjunct *equality, const Var *column)
+{
+	return rt_fetch(column->varno, query->rtable)->rtekind != RTE_RELATION &&
+	       !operator_is_grouping_equality(((OpExpr *) equality->clause)->opno, column->vartype);
+}
+
 static List *
 proposals_for_region(const QueryLevel *level, const Regions *regions, const Facts *facts)
 {
@@ -377,6 +385,7 @@ proposals_for_region(const QueryLevel *level, const Regions *regions, const Fact
 			Proposal proposal = propose(level->query, facts, equality, side);
 
 			if (proposal.clauses != NIL && column_takes_filter(level, column) &&
+			    !may_split_groups(level->query, equality, column) &&
 			    is_harmless(level, (Node *) proposal.clauses))
 				proposals = lappend(proposals,
 				                    memcpy(palloc(sizeof(Proposal)), &proposal, sizeof(Proposal)));

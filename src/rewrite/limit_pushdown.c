@@ -24,6 +24,7 @@
 #include "rewrite/columns.h"
 #include "rewrite/duplicates.h"
 #include "rewrite/from_clause.h"
+#include "rewrite/harmless.h"
 #include "rewrite/key_joins.h"
 #include "rewrite/rely.h"
 #include "rewrite/rough_size.h"
@@ -299,13 +300,44 @@ has_join_on_top(const Query *query)
 	       (preserved_side(linitial(items)) != NULL || key_join_is_possible(query->rtable));
 }
 
+/* The core's subquery computes its columns for each row, also those that a CASE would skip. */
+static bool
+core_columns_are_harmless(const QueryLevel *level, const Core *core)
+{
+	Bitmapset *rels = from_clause_relids(*core->slot);
+	List *exempt = outputs_unread(level);
+	ListCell *cell;
+
+	foreach (cell, level->query->targetList)
+	{
+		TargetEntry *output = lfirst(cell);
+
+		/* A sort key is computed for each row in any case. */
+		if (output->ressortgroupref != 0 && IsA(output->expr, Var))
+			exempt = lappend(exempt, output);
+	}
+	foreach (cell, columns_apart_from(level->query, exempt))
+	{
+		Var column = *(Var *) lfirst(cell);
+		bool is_table_row = column.varattno == InvalidAttrNumber &&
+		                    rt_fetch(column.varno, level->query->rtable)->rtekind == RTE_RELATION;
+
+		column.varlevelsup = 0;
+		if (bms_is_member(column.varno, rels) && !is_table_row &&
+		    !is_harmless(level, (Node *) &column))
+			return false;
+	}
+	return true;
+}
+
 static void
 push_below_joins(QueryLevel *level)
 {
 	Query *query = level->query;
 	Core core = has_join_on_top(query) ? find_core(level) : (Core){NULL, NIL};
 
-	if (core.slot == NULL || columns_name_a_join(query, columns_of_query(query)))
+	if (core.slot == NULL || columns_name_a_join(query, columns_of_query(query)) ||
+	    !core_columns_are_harmless(level, &core))
 		return;
 
 	int nkeys = count_sort_keys(query, *core.slot);
@@ -399,17 +431,18 @@ branches_taking_limit(const Query *query, const Query *all, Node *node)
 }
 
 static void
-push_into_union(QueryLevel *level, const Query *all)
+push_into_union(QueryLevel *level, Query *all)
 {
 	const Query *query = level->query;
 	List *branches = branches_taking_limit(query, all, all->setOperations);
+	QueryLevel *parent = all == query ? level : &(QueryLevel){.query = all, .parent = level};
 	ListCell *cell;
 
 	if (branches == NIL || !rewrite_accept(level, "into UNION ALL"))
 		return;
 	foreach (cell, branches)
 	{
-		QueryLevel branch = {.query = lfirst(cell), .parent = level, .pass = level->pass};
+		QueryLevel branch = {.query = lfirst(cell), .parent = parent, .pass = level->pass};
 
 		for (int i = 0; i < list_length(query->sortClause); i++)
 			add_sort_key(
@@ -449,7 +482,7 @@ might_apply(const QueryLevel *level)
 static void
 apply(QueryLevel *level)
 {
-	const Query *all = union_under(level->query);
+	Query *all = union_under(level->query);
 
 	if (rows_needed(level->query) == NULL || statement_is_volatile(level) ||
 	    statement_locks_rows(level))

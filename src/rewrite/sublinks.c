@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "rewrite/aggregate_keys.h"
 #include "rewrite/from_clause.h"
 #include "rewrite/harmless.h"
 #include "rewrite/sublinks.h"
@@ -109,13 +110,27 @@ overrides_loose_collation(Node *node)
 	return differs_from_loose_collation(node, &(Oid){InvalidOid});
 }
 
+bool
+keys_are_exact(const Query *query, List *clauses)
+{
+	ListCell *cell;
+
+	foreach (cell, get_sortgrouplist_exprs(clauses, query->targetList))
+	{
+		if (!expression_has_exact_equality(lfirst(cell)))
+			return false;
+	}
+	return true;
+}
+
 static bool
 outputs_follow_where(const Query *query)
 {
 	return query->setOperations == NULL && !query->hasAggs && query->groupClause == NIL &&
 	       query->groupingSets == NIL && query->havingQual == NULL && !query->hasWindowFuncs &&
 	       !query->hasTargetSRFs && !query->hasDistinctOn && query->limitCount == NULL &&
-	       query->limitOffset == NULL && query->cteList == NIL;
+	       query->limitOffset == NULL && query->cteList == NIL &&
+	       keys_are_exact(query, query->distinctClause);
 }
 
 Query *

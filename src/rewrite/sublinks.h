@@ -29,6 +29,9 @@ extern bool operator_is_grouping_equality(Oid opno, Oid type);
  */
 extern bool overrides_loose_collation(Node *node);
 
+/* For the query's GROUP BY or DISTINCT: are the keys of a group's rows identical? */
+extern bool keys_are_exact(const Query *query, List *clauses);
+
 /* A copy of an IN or EXISTS sublink's query, wrapped if need be, whose WHERE filters its rows. */
 extern Query *sublink_filterable_query(const SubLink *sublink);
 
