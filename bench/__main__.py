@@ -49,7 +49,7 @@ def _select_queries(arguments: Namespace) -> list[tuple[DataSet, list[Query]]]:
 
 def _options(arguments: Namespace) -> Options:
     quick = arguments.quick or arguments.changed
-    return Options(quick, arguments.changed, arguments.baselines, arguments.limit)
+    return Options(quick, arguments.changed, arguments.baselines, arguments.limit, arguments.duckdb)
 
 
 def _time_suites(server: Server, arguments: Namespace) -> tuple[Json, bool]:

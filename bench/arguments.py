@@ -50,6 +50,7 @@ def _add_timing(parser: argparse.ArgumentParser) -> None:
     add("--quick", action="store_true", help="reuse stock's recorded times, and repeat less")
     add("--changed", action="store_true", help="as --quick, but only where pg_cbo's plan changed")
     add("--baselines", action="store_true", help="also time two settings of stock, and DuckDB")
+    add("--duckdb", action="store_true", help="also time DuckDB")
     add("--limit", type=_seconds, metavar="SECONDS", help="the time limit for each query")
 
 

@@ -40,6 +40,7 @@ class Options:
     changed_only: bool = False
     baselines: bool = False
     limit_seconds: float | None = None
+    duckdb: bool = False
 
 
 class SuiteRunner:
@@ -74,8 +75,7 @@ class SuiteRunner:
             }
             for query in queries:
                 outcome = self._compare(query, self._trial(stock, query), self._trial(cbo, query))
-                if baselines:
-                    outcome.baselines = self._time_baselines(query, baselines)
+                outcome.baselines = self._time_baselines(query, baselines)
                 yield outcome
 
     def _trial(self, session: Session, query: Query) -> Trial:
@@ -159,4 +159,6 @@ class SuiteRunner:
         trials = {name: self._trial(session, query) for name, session in sessions.items()}
         interleave(list(trials.values()), self._effort)
         timings = {name: trial.timing for name, trial in trials.items()}
-        return {**timings, DUCKDB_BASELINE: duck.run(self._data_set, query.sql, self._limit_ms)[0]}
+        if self._options.baselines or self._options.duckdb:
+            timings[DUCKDB_BASELINE] = duck.run(self._data_set, query.sql, self._limit_ms)[0]
+        return timings
