@@ -162,6 +162,8 @@ FROM (VALUES
         FROM chain WHERE units <> minutes'),
     ('having', 'SELECT count(*) FROM chain WHERE units <> minutes HAVING count(size) < 0'),
     ('no rows', 'SELECT count(*) FROM nothing n JOIN sales s ON n.shop <> s.shop'),
+    ('guard in HAVING', 'SELECT count(*) FROM nothing n JOIN sales s ON n.shop <> s.shop
+        HAVING count(*) > count(s.item) AND 100 / count(*) > 1'),
     ('left join', 'SELECT count(*) FROM outer_chain WHERE size <> minutes'),
     ('subquery', 'SELECT id, (SELECT count(*) FROM sales s, tags t WHERE s.item <> t.item) FROM shops'),
     ('not in ON of a left join', 'SELECT count(*) FROM shops LEFT JOIN visits ON id <> shop'),

@@ -83,6 +83,7 @@ SELECT try('SELECT * FROM days d JOIN sales s ON s.day = d.id WHERE d.id < noisy
 SELECT try('SELECT * FROM days d JOIN sales s ON s.day = d.id WHERE d.id < 3 FOR UPDATE');
 SELECT try('SELECT * FROM (SELECT 6 / divisor AS k FROM days WHERE divisor <> 0 AND id < 3) q JOIN sales s ON s.day = q.k WHERE s.day < 4');
 
+SELECT try('SELECT * FROM days d JOIN sales s ON s.day = d.id WHERE 1 = 0 AND d.id < 2147483647 + 1');
 -- It is chosen by cost, prunes partitions, and leaves the estimate of the join as it was.
 RESET cbo.force_rewrites;
 SET cpu_tuple_cost = 1; -- as if the tables were large enough to repay a second planning
@@ -113,6 +114,7 @@ SELECT try('SELECT a.name, b.divisor FROM days a JOIN days b ON a.id = b.id WHER
 SELECT try('SELECT * FROM sales s LEFT JOIN (days a JOIN days b ON a.id = b.id AND b.divisor = 1) ON b.id = s.day');
 SELECT try('SELECT * FROM days a JOIN days b ON a.divisor = b.divisor');
 SELECT try('SELECT * FROM days a JOIN days b ON a.id = b.id WHERE b.divisor <> 0 AND 6 / b.divisor = 3 AND a.divisor <> 0 AND 6 / a.divisor = 3');
+SELECT try('SELECT * FROM days a JOIN (days b JOIN sales s ON false AND b.divisor < 2147483647 + 1) ON a.id = b.id');
 CREATE TABLE codes (code int UNIQUE, late int UNIQUE DEFERRABLE);
 INSERT INTO codes VALUES (1, 1), (NULL, 2), (NULL, 3);
 SELECT try('SELECT * FROM codes a JOIN codes b USING (code)');
@@ -185,6 +187,17 @@ SELECT try('WITH RECURSIVE w (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM w WHER
 SET ROLE regress_join_reader;
 SELECT try('WITH w AS (SELECT id, (SELECT max(id) FROM days) FROM sales) SELECT a.id FROM w a, w b WHERE a.id = 1 AND b.id = 2');
 RESET ROLE;
+-- A constant that fails, in a reader that is never planned.
+SELECT try('WITH w AS ' || :'totals' || ' SELECT n FROM w WHERE day = 1 UNION ALL SELECT n FROM w WHERE false AND day = 2147483647 + 1');
+SELECT try('WITH w AS ' || :'totals' || ' SELECT n FROM w WHERE day = 1 UNION ALL SELECT n FROM w WHERE day = 1 + 1');
+-- A call that the role may not make is not dropped.
+CREATE FUNCTION private(int) RETURNS int IMMUTABLE LEAKPROOF LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+REVOKE EXECUTE ON FUNCTION private FROM PUBLIC;
+SET ROLE regress_join_reader;
+SELECT try('WITH w AS (SELECT id, private(id) FROM sales) SELECT a.id FROM w a JOIN w b USING (id)');
+SELECT try('SELECT DISTINCT s.day FROM sales s LEFT JOIN visits v ON private(v.day) = s.day');
+RESET ROLE;
+DROP FUNCTION private;
 SET cbo.cte_filter_pushdown = off;
 SET cbo.cte_column_pruning = off;
 SELECT try('WITH w AS ' || :'totals' || :'readers');

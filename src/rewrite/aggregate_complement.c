@@ -87,6 +87,22 @@ count_column(int relid, int number)
 	return (Expr *) makeVar(relid, (AttrNumber) (number + 1), NUMERICOID, -1, InvalidOid, 0);
 }
 
+/* Of one row. The query stays an aggregation, whose conditions cost what they did and keep their
+ * order. */
+static Node *
+greatest_of(Expr *value, const Aggref *count)
+{
+	Aggref *call = copyObject((Aggref *) count);
+
+	call->aggfnoid = F_MAX_INT8;
+	call->aggstar = false;
+	call->aggfilter = NULL;
+	call->inputcollid = InvalidOid;
+	call->aggargtypes = list_make1_oid(INT8OID);
+	call->args = list_make1(makeTargetEntry(value, 1, NULL, false));
+	return (Node *) call;
+}
+
 static Node *
 subtract_counts(Node *node, Difference *difference)
 {
@@ -94,9 +110,10 @@ subtract_counts(Node *node, Difference *difference)
 
 	foreach (cell, difference->counts)
 		if (equal(node, lfirst(cell)))
-			return (Node *) difference_of_counts(
-			    count_column(difference->whole, foreach_current_index(cell)),
-			    count_column(difference->equal, foreach_current_index(cell)));
+			return greatest_of(
+			    difference_of_counts(count_column(difference->whole, foreach_current_index(cell)),
+			                         count_column(difference->equal, foreach_current_index(cell))),
+			    lfirst(cell));
 	return expression_tree_mutator(node, subtract_counts, difference);
 }
 
@@ -159,10 +176,8 @@ count_by_difference(Query *query, List *items, List *others, Node *equality, Dif
 	difference->equal = from_clause_add_subquery(query, equal, "equal_rows");
 	query->targetList = (List *) subtract_counts((Node *) query->targetList, difference);
 	query->jointree =
-	    makeFromExpr(list_make2(item_for(difference->whole), item_for(difference->equal)),
-	                 subtract_counts(query->havingQual, difference));
-	query->havingQual = NULL;
-	query->hasAggs = false;
+	    makeFromExpr(list_make2(item_for(difference->whole), item_for(difference->equal)), NULL);
+	query->havingQual = subtract_counts(query->havingQual, difference);
 }
 
 /* Taking an inner join apart loses the columns that are read through it, as from USING. */

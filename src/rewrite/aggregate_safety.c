@@ -1,7 +1,6 @@
 /* What may be computed before the joins have dropped their rows. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/pg_proc.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -16,6 +15,7 @@
 
 #include "rewrite/aggregate_keys.h"
 #include "rewrite/aggregate_safety.h"
+#include "rewrite/harmless.h"
 
 /*
  * A declared precision and scale allow 2,000 digits before the point, and numeric holds 131,072.
@@ -175,25 +175,11 @@ expression_cannot_fail(Node *expression)
 	return !can_fail(expression, NULL);
 }
 
-static bool
-anyone_may_execute(Oid function)
-{
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-
-	bool has_default_privileges = heap_attisnull(tuple, Anum_pg_proc_proacl, NULL);
-
-	ReleaseSysCache(tuple);
-	return has_default_privileges;
-}
-
 bool
 aggregate_may_be_replaced(Oid function)
 {
-	static const Oid replacements[] = {F_COUNT_,   F_SUM_INT2,    F_SUM_INT4,
-	                                   F_SUM_INT8, F_SUM_NUMERIC, F_SUM_FLOAT8};
+	static const Oid replacements[] = {F_COUNT_,      F_SUM_INT2,   F_SUM_INT4, F_SUM_INT8,
+	                                   F_SUM_NUMERIC, F_SUM_FLOAT8, F_MAX_INT8};
 
 	for (size_t i = 0; i < lengthof(replacements); i++)
 		if (!anyone_may_execute(replacements[i]))

@@ -71,7 +71,8 @@ can_be_pushed(const QueryLevel *level, Node *clause, int relid)
 		column = column_if_plain(clause);
 	else if (IsA(clause, NullTest))
 		column = column_if_plain((Node *) ((NullTest *) clause)->arg);
-	else if (comparison_parse(clause, &comparison) && respects_equality(&comparison))
+	else if (comparison_parse(clause, &comparison) && respects_equality(&comparison) &&
+	         value_is_safe_to_fold(comparison.value))
 		column = comparison.column;
 	return column != NULL && column->varno == relid && is_harmless(level, clause) &&
 	       column_takes_filter(level, column);

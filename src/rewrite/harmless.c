@@ -1,17 +1,21 @@
 /* Decides what a rewrite may evaluate on rows that the statement as written might never touch. */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
@@ -29,6 +33,26 @@ static bool
 is_builtin(Oid oid)
 {
 	return oid < FirstGenbkiObjectId;
+}
+
+bool
+anyone_may_execute(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+
+	bool has_default_privileges = heap_attisnull(tuple, Anum_pg_proc_proacl, NULL);
+
+	ReleaseSysCache(tuple);
+	return has_default_privileges;
+}
+
+static bool
+is_restricted(Oid function, void *unused)
+{
+	return !anyone_may_execute(function);
 }
 
 /* Comparing these looks up their elements' operators, which need not exist. */
@@ -215,7 +239,8 @@ operator_is_total(Oid opno, Oid collation, List *args)
 static bool
 is_not_a_plain_builtin(Oid function, void *unused)
 {
-	return !is_builtin(function) || func_volatile(function) == PROVOLATILE_VOLATILE;
+	return !is_builtin(function) || func_volatile(function) == PROVOLATILE_VOLATILE ||
+	       !anyone_may_execute(function);
 }
 
 static bool
@@ -436,6 +461,9 @@ sublink_is_total(const SubLink *sublink)
 static bool
 step_is_total(Node *node)
 {
+	/* A rewrite that drops the call would drop its permission check. */
+	if (check_functions_in_node(node, is_restricted, NULL))
+		return false;
 	switch (nodeTag(node))
 	{
 		case T_OpExpr:
@@ -479,12 +507,37 @@ step_is_total(Node *node)
 }
 
 static bool
+has_constant_conjunct(Node *node, void *unused)
+{
+	ListCell *cell;
+
+	foreach (cell, is_andclause(node) ? ((BoolExpr *) node)->args : NIL)
+	{
+		Node *conjunct = lfirst(cell);
+		bool is_true = IsA(conjunct, Const) && DatumGetBool(((Const *) conjunct)->constvalue);
+
+		if (!is_true && !contain_var_clause(conjunct) && !checkExprHasSubLink(conjunct))
+			return true;
+	}
+	return expression_tree_walker(node, has_constant_conjunct, NULL);
+}
+
+/* The planner computes nothing of what follows "false AND". */
+static bool
+may_go_unfolded(const QueryLevel *level)
+{
+	while (level != NULL && !has_constant_conjunct((Node *) level->query->jointree, NULL))
+		level = level->parent;
+	return level != NULL;
+}
+
+static bool
 may_harm(Node *node, Inspection *inspection)
 {
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
 	if (!is_variable(node, NULL))
-		return false;
+		return !value_is_safe_to_fold(node) && may_go_unfolded(inspection->level);
 	if (IsA(node, Var))
 		return column_may_harm((Var *) node, inspection);
 	if (IsA(node, RangeTblRef))
@@ -500,4 +553,38 @@ is_harmless(const QueryLevel *level, Node *node)
 	List *cleared = NIL;
 
 	return !may_harm(node, &(Inspection){level, &cleared});
+}
+
+static bool
+is_small_integer(const Node *node)
+{
+	const Const *constant = (const Const *) node;
+
+	return IsA(node, Const) && llabs(DatumGetInt32(constant->constvalue)) <= PG_INT32_MAX / 2;
+}
+
+static bool
+is_small_sum(const Node *node)
+{
+	const OpExpr *sum = (const OpExpr *) node;
+	Oid function = IsA(node, OpExpr) ? get_opcode(sum->opno) : InvalidOid;
+
+	return (function == F_INT4PL || function == F_INT4MI) &&
+	       is_small_integer(linitial(sum->args)) && is_small_integer(lsecond(sum->args));
+}
+
+static bool
+value_may_fail(Node *node, void *unused)
+{
+	if (node == NULL || IsA(node, SQLValueFunction) || is_small_sum(node))
+		return false;
+	if (!IsA(node, ArrayCoerceExpr) && !step_is_total(node))
+		return true;
+	return expression_tree_walker(node, value_may_fail, NULL);
+}
+
+bool
+value_is_safe_to_fold(Node *value)
+{
+	return !value_may_fail(value, NULL);
 }

@@ -13,6 +13,15 @@
 /* For an expression of the level, one of its FROM items, a list of either, or a Query below it. */
 extern bool is_harmless(const QueryLevel *level, Node *node);
 
+/*
+ * is_harmless() trusts what has no columns, since the planner computes that anyway. This is for a
+ * value that is copied out of a query which the planner may discard unseen.
+ */
+extern bool value_is_safe_to_fold(Node *value);
+
+/* Does the function have the privileges that it was created with? */
+extern bool anyone_may_execute(Oid function);
+
 /* Is the table foreign, or one of its partitions or children? */
 extern bool reads_foreign_table(const RangeTblEntry *rte);
 

@@ -77,7 +77,8 @@ match_index_column(KeyJoin *join, const Region *region, HeapTuple tuple, int col
 		    list_member_oid(get_mergejoin_opfamilies(op->opno), family) &&
 		    agree_on_equality(op->inputcollid, collations->values[column]))
 		{
-			join->equalities = lappend(join->equalities, conjunct);
+			/* An index may list a column twice. */
+			join->equalities = list_append_unique_ptr(join->equalities, conjunct);
 			return true;
 		}
 	}
