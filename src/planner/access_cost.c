@@ -49,6 +49,7 @@
 typedef struct IndexAccess
 {
 	double start_cost;
+	double read_cost; /* the part of start_cost that reads pages into shared buffers */
 	double row_cost;
 	double pages;
 	IndexPath *index_path; /* of the largest table */
@@ -82,18 +83,18 @@ index_path_of(Path *path)
 	return IsA(path, IndexPath) ? (IndexPath *) path : NULL;
 }
 
-/* The chance that the next entry of the index points to another heap page. */
+/* From 0 for a column in random order to 1 for one that the table is stored by. */
 static double
-page_switch_rate(PlannerInfo *root, const IndexOptInfo *index)
+orderliness(PlannerInfo *root, const RelOptInfo *rel, AttrNumber attnum)
 {
-	HeapTuple statistics = SearchSysCache3(
-	    STATRELATTINH, ObjectIdGetDatum(planner_rt_fetch(index->rel->relid, root)->relid),
-	    Int16GetDatum(index->indexkeys[0]), BoolGetDatum(false));
+	HeapTuple statistics =
+	    SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(planner_rt_fetch(rel->relid, root)->relid),
+	                    Int16GetDatum(attnum), BoolGetDatum(false));
 	double correlation = 0;
 	AttStatsSlot slot;
 
 	if (statistics == NULL)
-		return 1;
+		return 0;
 	if (get_attstatsslot(&slot, statistics, STATISTIC_KIND_CORRELATION, InvalidOid,
 	                     ATTSTATSSLOT_NUMBERS))
 	{
@@ -101,7 +102,14 @@ page_switch_rate(PlannerInfo *root, const IndexOptInfo *index)
 		free_attstatsslot(&slot);
 	}
 	ReleaseSysCache(statistics);
-	return Max(1 - correlation * correlation,
+	return correlation * correlation;
+}
+
+/* The chance that the next entry of the index points to another heap page. */
+static double
+page_switch_rate(PlannerInfo *root, const IndexOptInfo *index)
+{
+	return Max(1 - orderliness(root, index->rel, (AttrNumber) index->indexkeys[0]),
 	           index->rel->pages / Max(index->rel->tuples, index->rel->pages + 1));
 }
 
@@ -152,6 +160,7 @@ table_index_access(PlannerInfo *root, Path *path, IndexPath *index_path)
 	                                   cache_miss_rate(index->pages) * INDEX_CACHE_MISSES +
 	                                   miss / 2 + heap_share * (1 - switches) * page +
 	                                   (IsA(path, BitmapHeapPath) ? BITMAP_START : 0),
+	                     .read_cost = miss / 2 + heap_share * (1 - switches) * miss,
 	                     .row_cost = INDEX_ENTRY + heap_share * fetch + filter_cost(root, rel),
 	                     .pages = index->pages + heap_share * rel->pages,
 	                     .index_path = index_path};
@@ -346,6 +355,19 @@ distinct_keys(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, R
 	return distinct;
 }
 
+/* Keys that come in the order of the index find the pages that the last probe read. */
+static double
+orderliness_of_keys(const JoinProblem *problem, const ProblemRel *rel, KeyMask keys, RelSet outer)
+{
+	const ProblemRel *supplier = &problem->rels[relset_next(outer, -1)];
+	KeyMask supplied = keys_in_classes_of(supplier, rel, keys);
+
+	if (relset_count(outer) != 1 || supplied == 0 || !table_is_plain(problem->root, supplier->info))
+		return 0;
+	return orderliness(problem->root, supplier->info,
+	                   supplier->keys[keymask_next(supplied, -1)]->attnum);
+}
+
 static Probe
 describe_probe(const JoinProblem *problem, int rel_index, Path *path, RelSet outer)
 {
@@ -370,6 +392,12 @@ describe_probe(const JoinProblem *problem, int rel_index, Path *path, RelSet out
 	                     key_selectivity(problem, outer, rel_index, source->keys);
 	if (probe.is_unique)
 		probe.fetched_rows = Min(probe.fetched_rows, 1);
+	if (access.read_cost > 0 && !relset_is_empty(outer))
+	{
+		probe.start_cost -= access.read_cost;
+		probe.reread_cost =
+		    access.read_cost * (1 - orderliness_of_keys(problem, rel, source->keys, outer));
+	}
 	probe.distinct_keys = distinct_keys(problem, rel, source->keys, outer);
 	return probe;
 }

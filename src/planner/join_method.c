@@ -327,7 +327,8 @@ add_join_order_paths(const JoinProblem *problem, JoinEstimator *estimator, RelOp
 	Joining joining = {problem, estimator, join, order, NULL};
 	ListCell *cell;
 
-	if (try_choice(&joining))
+	/* A rival tree may ask for a join, or for an input, that PostgreSQL has refused. */
+	if (order->calls == NIL || try_choice(&joining))
 		return;
 	foreach (cell, order->calls)
 	{

@@ -138,6 +138,7 @@ cost_model(Round *round, bool has_samples)
 	                   .can_hash_left_of_anti = COMPAT_HAS_RIGHT_ANTI_JOIN,
 	                   .hash_memory = (double) get_hash_memory_limit(),
 	                   .random_page_cost = random_page_nanoseconds(),
+	                   .buffer_pages = NBuffers,
 	                   .probe_rows = has_samples ? rows_of_probe : NULL,
 	                   .doubt = has_samples ? doubt_of_set : NULL,
 	                   .context = round};

@@ -271,9 +271,11 @@ cost_of_probes(const Candidate *join, const Probe *probe, double probes, double 
 {
 	const CostModel *model = join->model;
 	double pass_rate = join->graph->rels[join->inner->rel].pass_rate;
-	double each = probe->start_cost + fetched * (probe->row_cost + pass_rate * LOOP_PAIR);
-	double cost = probes * each;
 	double touched = lesser(probes * (1 + fetched), probe->pages);
+	double evicted = touched > model->buffer_pages ? 1 - model->buffer_pages / touched : 0;
+	double each = probe->start_cost + evicted * probe->reread_cost +
+	              fetched * (probe->row_cost + pass_rate * LOOP_PAIR);
+	double cost = probes * each;
 
 	/* PostgreSQL caches no probe that the join may leave before its last row. */
 	if (model->can_memoize && probe->distinct_keys < probes && !join->stops_at_first_match &&

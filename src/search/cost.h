@@ -60,6 +60,7 @@ typedef struct CostModel
 	bool can_hash_left_of_anti;
 	double hash_memory;      /* bytes; 0 for no limit */
 	double random_page_cost; /* of touching a page for the first time, out of order */
+	double buffer_pages;     /* that stay in memory once they are touched */
 
 	/* Optional: rows that a probe fetches for the average row of this very outer input. */
 	double (*probe_rows)(void *context, RelSet outer, int rel, const Probe *probe);

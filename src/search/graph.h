@@ -18,6 +18,7 @@ typedef struct Probe
 {
 	RelSet outer;         /* the relations that supply the key */
 	double start_cost;    /* of each probe, whatever it finds */
+	double reread_cost;   /* of each probe, once the pages touched outgrow the buffers */
 	double row_cost;      /* of each row that it fetches */
 	double fetched_rows;  /* by an average probe, before the relation's filters */
 	double distinct_keys; /* the most different keys that "outer" can supply */
