@@ -15,9 +15,6 @@
 #include "planner/planning.h"
 #include "settings.h"
 
-/* Bytes that a hash table needs for each row, beyond the row's own. */
-#define HASH_ROW_OVERHEAD 48
-
 typedef struct Joining
 {
 	const JoinProblem *problem;

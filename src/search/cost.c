@@ -8,15 +8,15 @@
 #include <stddef.h>
 
 #include "search/cost.h"
+#include "search/minmax.h"
 
 #define EMIT_ROW 22.0       /* project one joined row and hand it up */
 #define EMIT_BYTE 0.25      /* and each of its bytes */
 #define NODE_START 3000.0   /* set up a hash table or a sort */
 #define HASH_BUILD_ROW 45.0 /* hash, copy and link one row */
 #define HASH_BUILD_BYTE 0.6
-#define HASH_PROBE_ROW 25.0  /* hash one row and find its bucket */
-#define HASH_MATCH_ROW 15.0  /* follow the chain to one match and compare its key */
-#define HASH_ROW_OVERHEAD 48 /* bytes: tuple header, link and bucket */
+#define HASH_PROBE_ROW 25.0 /* hash one row and find its bucket */
+#define HASH_MATCH_ROW 15.0 /* follow the chain to one match and compare its key */
 #define CACHE_MISS 110.0
 #define CPU_CACHE_BYTES 4e6 /* a hash table of this size misses half of the time */
 #define SPILL_ROW 70.0      /* write one row to a batch file and read it back */
@@ -56,18 +56,6 @@ typedef struct Candidate
 	JoinTree *best;
 	bool improved;
 } Candidate;
-
-static double
-lesser(double a, double b)
-{
-	return a < b ? a : b;
-}
-
-static double
-greater(double a, double b)
-{
-	return a > b ? a : b;
-}
 
 void
 cost_scan(const CostModel *model, const JoinGraph *graph, int rel, JoinTree *scan)

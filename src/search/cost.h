@@ -7,6 +7,9 @@
 /* The price of what the user switched off. It leaves enough precision to rank plans that pay it. */
 #define AVOIDED_METHOD 1e17
 
+/* Bytes that a hash table needs for each row beyond its own: tuple header, link and bucket. */
+#define HASH_ROW_OVERHEAD 48
+
 typedef enum JoinMethod
 {
 	METHOD_SCAN,

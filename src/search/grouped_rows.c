@@ -8,17 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-static double
-lesser(double a, double b)
-{
-	return a < b ? a : b;
-}
-
-static double
-greater(double a, double b)
-{
-	return a > b ? a : b;
-}
+#include "search/minmax.h"
 
 static void *
 allocate_zeros(const Profiler *profiler, size_t size)
