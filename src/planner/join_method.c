@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -172,6 +173,22 @@ priced_probe(const Joining *joining, const Probe *probe, RelSet outer, int rel)
 	return path;
 }
 
+/*
+ * Expecting one outer row, PostgreSQL would run the inner side again for each that really comes.
+ * That is ruinous for anything beyond a scan, and for workers, which would be started each time.
+ */
+static Path *
+stored_for_rescans(RelOptInfo *inner, Path *path)
+{
+	bool is_scan = inner->rtekind == RTE_RELATION && IS_SIMPLE_REL(inner) &&
+	               !IsA(path, GatherPath) && !IsA(path, GatherMergePath);
+
+	if (is_scan || path->param_info != NULL || ExecMaterializesOutput(path->pathtype) ||
+	    !current_planning()->user_settings.enable_material || !fits_in_memory(inner))
+		return path;
+	return (Path *) create_material_path(inner, path);
+}
+
 /* The inner relation's paths for a nested loop, those that this outer side can drive repriced. */
 static List *
 priced_inner_paths(const Joining *joining)
@@ -184,6 +201,8 @@ priced_inner_paths(const Joining *joining)
 	const GraphRel *target = &joining->problem->graph.rels[rel];
 	ListCell *cell;
 
+	foreach (cell, paths)
+		lfirst(cell) = stored_for_rescans(joining->call->inner, lfirst(cell));
 	if (relset_count(inner) > 1)
 		return paths;
 	foreach (cell, paths)

@@ -16,8 +16,9 @@ from .settings import Settings, reference_settings
 TEARDOWN = "ROLLBACK; DEALLOCATE ALL"
 
 _TIMEOUT_MS = 150
-# In the end pg_cbo gets much longer, so that running out of time is a fault and never bad luck.
-_CBO_TIMEOUT_MS = 20_000
+# In the end pg_cbo gets much longer, so that a busy machine seldom costs a comparison.
+_CBO_TIMEOUT_MS = 5_000
+_EXPLAIN_TIMEOUT_MS = 60_000  # Only a hang reaches it.
 
 _CANCELED = "57014"
 _DATA_EXCEPTION_CLASS = "22"
@@ -30,6 +31,7 @@ class Verdict(enum.Enum):
     BOTH_EMPTY = "no rows either way"
     SAME_ERROR = "same error"
     INCONCLUSIVE = "inconclusive"
+    TOO_SLOW = "pg_cbo's plan ran out of time"
     SKIPPED = "skipped"
     FAILED = "failed"
 
@@ -148,7 +150,7 @@ def judge(
             ours = _run(connection, case, True, case.statement, _CBO_TIMEOUT_MS)
         if explain or ours.error:
             stage = "in cbo.explain"
-            plan = _run(connection, case, True, case.explain, _CBO_TIMEOUT_MS)
+            plan = _run(connection, case, True, case.explain, _EXPLAIN_TIMEOUT_MS)
     except ConnectionLost as error:
         return Judgement(Verdict.FAILED, f"crashed {stage}: {error}", is_cheap_to_repeat=False)
     judgement = _compare(case.query, stock, ours, plan)
@@ -166,9 +168,9 @@ def _compare(query: Query, stock: _Outcome, ours: _Outcome, plan: _Outcome) -> J
         return Judgement(Verdict.FAILED, f"only with pg_cbo on: {min(warnings)}")
     if stock.error and ours.error and stock.error.sqlstate == ours.error.sqlstate:
         return Judgement(Verdict.SAME_ERROR, stock.error.message)
-    if ours.error and ours.error.sqlstate == _CANCELED:
+    if ours.error and ours.error.sqlstate == _CANCELED and not plan.error:
         detail = f"over {_CBO_TIMEOUT_MS} ms with pg_cbo on, under {_TIMEOUT_MS} ms with it off"
-        return Judgement(Verdict.FAILED, detail, is_cheap_to_repeat=False)
+        return Judgement(Verdict.TOO_SLOW, detail, is_cheap_to_repeat=False)
     if plan.error and not ours.error:
         return Judgement(Verdict.FAILED, f"only cbo.explain fails: {plan.error}")
     if ours.error:

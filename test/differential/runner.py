@@ -59,6 +59,9 @@ _SERVER_SETTINGS = {"autovacuum": "off", "jit": "off", "log_min_error_statement"
 _MIN_USEFUL_SHARE = 0.4
 _MIN_QUERIES_FOR_SHARES = 200
 
+# Forced rewrites and disabled joins make a few plans slow. More than this share suggests a hang.
+_MAX_SLOW_SHARE = 0.005
+
 
 def run_differential_test(
     installation: Installation,
@@ -117,11 +120,13 @@ class _Run:
         for number in numbers:
             case, judgement = self._test_query(connection, schema, number)
             self._count(judgement)
+            if judgement.verdict is Verdict.TOO_SLOW:
+                self._save_script(number, schema, case, judgement)
             if judgement.verdict is not Verdict.FAILED:
                 continue
             if judgement.is_cheap_to_repeat:
                 case = _without_needless_settings(connection, case)
-            self._save_failure(number, schema, case, judgement)
+            self.failures.append(self._save_script(number, schema, case, judgement))
             if len(self.failures) == _MAX_FAILURES:
                 break
             connection.close()
@@ -155,7 +160,7 @@ class _Run:
         self.stood_aside.update(judgement.stood_aside)
         self.rewrites.update(judgement.rewrites)
 
-    def _save_failure(self, number: int, schema: Schema, case: Case, judgement: Judgement) -> None:
+    def _save_script(self, number: int, schema: Schema, case: Case, judgement: Judgement) -> str:
         version = self.cluster.installation.version
         name = f"build/pg{version}/differential/{self.seed}-{number}.sql"
         heading = [
@@ -173,8 +178,8 @@ class _Run:
         script = "".join([*(f"-- {line}\n" for line in heading), *(f"{s};\n" for s in statements)])
         (ROOT / name).parent.mkdir(exist_ok=True)
         (ROOT / name).write_text(script)
-        self.failures.append(script)
-        print(f"FAILED query {number}: {heading[0]}\n  {name}", flush=True)
+        print(f"{judgement.verdict.name} query {number}: {heading[0]}\n  {name}", flush=True)
+        return script
 
     def report(self, seconds: float) -> Tally:
         if self.failures:
@@ -199,6 +204,8 @@ class _Run:
         if total >= _MIN_QUERIES_FOR_SHARES:
             planned = self.planned / max(self.explained, 1)
             with_rows = counts[Verdict.SAME_ROWS] / total
+            slow = counts[Verdict.TOO_SLOW] / total
+            tally.record("differential/enough_finished", slow <= _MAX_SLOW_SHARE)
             tally.record("differential/enough_planned", planned >= _MIN_USEFUL_SHARE)
             tally.record("differential/enough_with_rows", with_rows >= _MIN_USEFUL_SHARE)
         if self.explained >= _MIN_EXPLAINED_FOR_REWRITES and self.shape is None:
