@@ -194,6 +194,42 @@ CREATE FUNCTION cbo.explain(query text, options text DEFAULT '') RETURNS SETOF t
 AS 'MODULE_PATHNAME', 'cbo_explain' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE ROWS 30;
 COMMENT ON FUNCTION cbo.explain(text, text) IS 'the output of EXPLAIN (CBO, options) query';
 
+-- Monitoring
+
+CREATE FUNCTION cbo.activity_counts()
+RETURNS TABLE (
+    datid oid, since timestamptz, fallback_reasons text, statements bigint, hinted bigint,
+    fallbacks bigint, budget_overruns bigint, reexecutions bigint, timed bigint, microseconds bigint
+)
+AS 'MODULE_PATHNAME', 'cbo_activity' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 10;
+
+CREATE VIEW cbo.activity AS
+SELECT d.datname AS database, a.statements, a.hinted, a.fallbacks,
+       a.fallback_reasons::jsonb AS fallback_reasons, a.budget_overruns, a.reexecutions, a.timed,
+       a.microseconds::float8 / 1000::float8 AS planning_ms, a.since
+FROM cbo.activity_counts() a JOIN pg_catalog.pg_database d ON d.oid = a.datid;
+COMMENT ON VIEW cbo.activity IS 'what pg_cbo has planned in each database';
+
+CREATE FUNCTION cbo.missing_stats_entries()
+RETURNS TABLE (relid oid, attnum smallint, problem text, statements bigint, last_wanted timestamptz)
+AS 'MODULE_PATHNAME', 'cbo_missing_stats' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 100;
+
+CREATE VIEW cbo.missing_stats AS
+SELECT m.relid::regclass AS relation, a.attname::text AS column_name, m.problem,
+       sum(m.statements)::bigint AS statements, max(m.last_wanted) AS last_wanted
+FROM cbo.missing_stats_entries() m
+LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = m.relid AND a.attnum = m.attnum
+GROUP BY m.relid, a.attname, m.problem;
+COMMENT ON VIEW cbo.missing_stats IS 'the statistics that queries wanted and did not find';
+
+GRANT SELECT ON cbo.activity, cbo.missing_stats TO PUBLIC;
+
+CREATE FUNCTION cbo.reset_activity() RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_reset_activity' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION cbo.reset_activity() IS
+    'clears cbo.activity and cbo.missing_stats for this database';
+REVOKE ALL ON FUNCTION cbo.reset_activity() FROM PUBLIC;
+
 -- Status
 
 CREATE FUNCTION cbo.status()

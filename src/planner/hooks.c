@@ -7,6 +7,7 @@
 #include "utils/selfuncs.h"
 
 #include "explain/record.h"
+#include "monitor/activity.h"
 #include "planner/column_statistics.h"
 #include "planner/fallback.h"
 #include "planner/hooks.h"
@@ -38,6 +39,8 @@ on_planner(Query *parse, const char *query_string, int cursor_options, ParamList
 	PlannedStmt *volatile plan;
 
 	planning_begin(&planning, is_active);
+	if (is_active)
+		monitor_begin_statement(&planning.tally, parse);
 	PG_TRY();
 	{
 		if (is_active)
@@ -55,6 +58,8 @@ on_planner(Query *parse, const char *query_string, int cursor_options, ParamList
 		planning_end(&planning);
 	}
 	PG_END_TRY();
+	if (is_active)
+		monitor_end_statement(&planning.tally);
 	return plan;
 }
 

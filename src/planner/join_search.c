@@ -16,6 +16,8 @@
 #include "compat.h"
 #include "estimate/containment.h"
 #include "explain/record.h"
+#include "monitor/activity.h"
+#include "monitor/missing_stats.h"
 #include "planner/access_cost.h"
 #include "planner/early_stop.h"
 #include "planner/effort.h"
@@ -189,6 +191,7 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 	round->request.wanted_steps = Min(wanted_steps, round->request.max_steps / 2);
 	round->result = search_join_order(&round->request);
 	planning->steps_spent += round->result.steps;
+	planning->tally.is_over_budget |= round->result.outcome == SEARCH_OVER_BUDGET;
 	*outcome = round->result.outcome;
 	if (round->result.outcome == SEARCH_FOUND)
 	{
@@ -362,6 +365,7 @@ static RelOptInfo *
 stand_aside(PlannerInfo *root, List *inputs, const char *reason)
 {
 	record_stood_aside(root, relids_of(inputs), reason);
+	monitor_count_fallback(reason);
 	return NULL;
 }
 
@@ -378,7 +382,10 @@ plan_join(PlannerInfo *root, List *inputs)
 	if (reason != NULL)
 		return stand_aside(root, inputs, reason);
 	foreach (cell, inputs)
+	{
 		warn_of_missing_statistics(root, lfirst(cell));
+		missing_stats_note(root, lfirst(cell));
+	}
 
 	JoinProblem *problem = problem_build(root, inputs);
 

@@ -5,6 +5,8 @@
 #include "nodes/pathnodes.h"
 #include "portability/instr_time.h"
 
+#include "monitor/activity.h"
+
 /* The server's settings that pg_cbo changes while it plans. */
 typedef struct BorrowedSettings
 {
@@ -36,6 +38,9 @@ typedef struct Planning
 	int sampling_grants;
 	double sampling_floor;   /* what a join of a trial is worth at least, or 0 */
 	double sampling_ceiling; /* what that may reach during a rewrite's trial; otherwise 0 */
+
+	StatementTally tally;
+	struct StatementHints *hints; /* NULL if the statement has none */
 
 	List *tables; /* OIDs of those seen so far */
 	double table_pages;

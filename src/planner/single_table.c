@@ -7,6 +7,7 @@
 
 #include "estimate/scan_rows.h"
 #include "estimate/units.h"
+#include "monitor/missing_stats.h"
 #include "planner/effort.h"
 #include "planner/group_sizes.h"
 #include "planner/ordered_scan.h"
@@ -47,6 +48,8 @@ plan_single_table(PlannerInfo *root, RelOptInfo *rel)
 	/* A lookup by key is as it should be, and must not pay for finding that out. */
 	if (budget == 0 && rel->rows <= 1 && rel->indexlist != NIL && cbo_estimator == ESTIMATOR_SKETCH)
 		return;
+	if (rel->baserestrictinfo != NIL || budget > 0)
+		missing_stats_note(root, rel);
 
 	Bitmapset *wanted =
 	    budget > 0 && !planner_rt_fetch(rel->relid, root)->inh ? grouping_columns(root, rel) : NULL;
