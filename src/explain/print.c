@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "explain/detail.h"
 #include "explain/print.h"
 
 /* Why pg_cbo decided nothing about the statement; NULL if it did. */
@@ -148,6 +149,31 @@ text_node_numbers(const ExplainState *es, const TreeNode *node)
 }
 
 static void
+text_details(const ExplainState *es, const List *details, int depth)
+{
+	ListCell *cell;
+	ListCell *string;
+
+	foreach (cell, details)
+	{
+		const Detail *detail = lfirst(cell);
+
+		if (!detail_is_shown(detail, es))
+			continue;
+		foreach (string, detail->strings)
+		{
+			start_line(es, depth);
+			appendStringInfo(es->str, "%s: %s\n", detail->key, (char *) lfirst(string));
+		}
+		if (detail->kind != DETAIL_NUMBER)
+			continue;
+		start_line(es, depth);
+		appendStringInfo(es->str, "%s: %.*f\n", detail->key, decimals_for(detail->number),
+		                 detail->number);
+	}
+}
+
+static void
 text_node(const ExplainState *es, const TreeNode *node, int depth)
 {
 	ListCell *cell;
@@ -158,6 +184,7 @@ text_node(const ExplainState *es, const TreeNode *node, int depth)
 	text_node_title(es, node);
 	text_node_numbers(es, node);
 	appendStringInfoChar(es->str, '\n');
+	text_details(es, node->details, depth + 2);
 	foreach (cell, node->inputs)
 		text_node(es, lfirst(cell), depth + 1);
 	foreach (cell, node->subplans)
@@ -268,6 +295,27 @@ number_properties(ExplainState *es, const TreeNode *node)
 }
 
 static void
+detail_properties(ExplainState *es, const List *details)
+{
+	ListCell *cell;
+
+	foreach (cell, details)
+	{
+		const Detail *detail = lfirst(cell);
+
+		if (!detail_is_shown(detail, es))
+			continue;
+		if (detail->kind == DETAIL_NUMBER)
+			ExplainPropertyFloat(detail->key, NULL, detail->number, decimals_for(detail->number),
+			                     es);
+		else if (detail->kind == DETAIL_STRING)
+			ExplainPropertyText(detail->key, linitial(detail->strings), es);
+		else
+			ExplainPropertyList(detail->key, detail->strings, es);
+	}
+}
+
+static void
 node_properties(ExplainState *es, const void *item)
 {
 	const TreeNode *node = item;
@@ -287,6 +335,7 @@ node_properties(ExplainState *es, const void *item)
 	}
 	ExplainPropertyList("Tables", aliases_of(es, node->relids), es);
 	number_properties(es, node);
+	detail_properties(es, node->details);
 	if (node->inputs != NIL)
 		object_list(es, "Inputs", "Node", node->inputs, node_properties);
 	if (node->subplans != NIL)

@@ -507,6 +507,7 @@ build_node(Place place, PlanState *state)
 		input->subplans = list_concat(node->subplans, input->subplans);
 		return input;
 	}
+	node->state = state;
 	node->relids = node_relids(place.builder, node, plan);
 	node->is_parallel = place.gather != NULL && is_partial(plan);
 	add_estimate(place, node, plan);

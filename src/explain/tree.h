@@ -23,6 +23,9 @@ typedef struct TreeNode
 	double actual_rows;
 	double actual_loops; /* 0 if it never ran */
 
+	PlanState *state;
+	List *details; /* see explain/detail.h */
+
 	List *inputs; /* TreeNode; a join's outer input comes first */
 	List *subplans;
 } TreeNode;
