@@ -9,6 +9,8 @@ OBJS := $(patsubst %.c,%.o,$(call find_files,src/*.c src/*/*.c))
 EXTENSION = pg_cbo
 DATA := $(call find_files,pg_cbo--*.sql)
 REGRESS := $(basename $(notdir $(call find_files,sql/*.sql)))
+ISOLATION := $(basename $(notdir $(call find_files,test/isolation/specs/*.spec)))
+ISOLATION_OPTS = --inputdir=$(srcdir)/test/isolation
 PG_CPPFLAGS = -I$(srcdir)/src
 PG_CFLAGS = -Wno-declaration-after-statement -MMD -MP
 EXTRA_CLEAN = $(OBJS:.o=.d) build

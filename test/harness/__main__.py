@@ -14,6 +14,8 @@ from .build import build_extension
 from .cluster import temporary_cluster
 from .installation import SUPPORTED_VERSIONS, Installation, find_installation
 
+COMPARED_SUITES = {suite.name: suite for suite in (suites.REGRESS, suites.ISOLATION)}
+
 
 def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser("python3 -m test.harness", description=__doc__)
@@ -29,7 +31,9 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     build = commands.add_parser("build", help="build under build/, with CBO_CFLAGS added")
     build.add_argument("--strict", action="store_true", help="fail on any warning")
     commands.add_parser("lint", help="check the formatting and run the linters")
-    commands.add_parser("all", help="run unit, regress, server and the differential test")
+    commands.add_parser(
+        "all", help="run unit, regress, isolation, server and the differential test"
+    )
     commands.add_parser(
         "psql", help="run psql [ARGUMENT...] on a throw-away server", add_help=False
     )
@@ -37,10 +41,11 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
         ("unit", "run test/unit under ASan and UBSan"),
         ("server", "run test/server"),
         ("regress", "run pg_regress on sql/"),
+        ("isolation", "run pg_isolation_regress on test/isolation"),
     ):
         suite = commands.add_parser(name, help=description)
         suite.add_argument("names", nargs="*", metavar="NAME", help="only these tests")
-        if name == "regress":
+        if name in COMPARED_SUITES:
             suite.add_argument("--accept", action="store_true", help="rewrite expected/")
     arguments, rest = parser.parse_known_args()
     if rest and arguments.command != "psql":
@@ -64,7 +69,8 @@ def run_all(installation: Installation) -> suites.Tally:
     print(f"Testing with PostgreSQL {installation.version} in {installation.bindir}", flush=True)
     stages: dict[str, Callable[[], suites.Tally]] = {
         "unit": suites.run_unit_tests,
-        "regress": lambda: suites.run_regression_tests(installation),
+        "regress": lambda: suites.run_compared_tests(suites.REGRESS, installation),
+        "isolation": lambda: suites.run_compared_tests(suites.ISOLATION, installation),
         "server": lambda: suites.run_server_tests(installation),
         "differential": lambda: run_differential_test(installation),
     }
@@ -82,8 +88,9 @@ def run_checks(arguments: argparse.Namespace) -> suites.Tally:
     if arguments.command == "unit":
         return suites.run_unit_tests(arguments.names)
     installation = find_installation(arguments.pg)
-    if arguments.command == "regress":
-        return suites.run_regression_tests(installation, arguments.names, arguments.accept)
+    if arguments.command in COMPARED_SUITES:
+        suite = COMPARED_SUITES[arguments.command]
+        return suites.run_compared_tests(suite, installation, arguments.names, arguments.accept)
     if arguments.command == "server":
         return suites.run_server_tests(installation, arguments.names)
     if arguments.command == "lint":

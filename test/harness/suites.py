@@ -1,4 +1,4 @@
-"""Runs the unit tests, pg_regress and the tests that drive a server from Python."""
+"""Runs the unit tests, pg_regress, the isolation specs and the tests that drive a server from Python."""
 
 from __future__ import annotations
 
@@ -43,6 +43,22 @@ class Tally:
         self.failed += not passed
 
 
+@dataclass(frozen=True)
+class ComparedSuite:
+    """Scripts that one of PostgreSQL's drivers runs, and compares with the expected output."""
+
+    name: str
+    driver: str
+    folder: Path  # holds the scripts' folder, and expected/
+    scripts: str
+
+
+REGRESS = ComparedSuite("regress", "pg_regress", Path(), "sql/*.sql")
+ISOLATION = ComparedSuite(
+    "isolation", "pg_isolation_regress", Path("test/isolation"), "specs/*.spec"
+)
+
+
 def _select(pattern: str, names: Sequence[str]) -> list[Path]:
     """The files that match a pattern with one *, or those of them that are named."""
     files = sorted(ROOT.glob(pattern))
@@ -81,31 +97,37 @@ def run_unit_tests(names: Sequence[str] = ()) -> Tally:
     return tally
 
 
-def run_regression_tests(
-    installation: Installation, names: Sequence[str] = (), accept: bool = False
+def run_compared_tests(
+    suite: ComparedSuite,
+    installation: Installation,
+    names: Sequence[str] = (),
+    accept: bool = False,
 ) -> Tally:
-    """Runs pg_regress. To accept is to make this run's output the expected one."""
-    tests = [file.stem for file in _select("sql/*.sql", names)]
+    """To accept is to make this run's output the expected one."""
+    tests = [file.stem for file in _select(str(suite.folder / suite.scripts), names)]
     if not tests:
         return Tally()
-    output = ROOT / f"build/pg{installation.version}/regress"
+    output = ROOT / f"build/pg{installation.version}/{suite.name}"
     shutil.rmtree(output, ignore_errors=True)
     output.mkdir(parents=True)
     for test in tests:
-        expected = ROOT / f"expected/{test}.out"
+        expected = ROOT / suite.folder / f"expected/{test}.out"
         if not expected.exists():
             if not accept:
-                raise HarnessError(f"{expected} is missing; write it with: regress {test} --accept")
+                raise HarnessError(
+                    f"{expected} is missing; write it with: {suite.name} {test} --accept"
+                )
             expected.parent.mkdir(exist_ok=True)
             expected.touch()
 
-    verdicts = _run_pg_regress(installation, tests, output)
+    verdicts = _run_driver(suite, installation, tests, output)
     tally = Tally()
     for test in tests:
         if accept and not verdicts.get(test):
-            shutil.copyfile(output / f"results/{test}.out", ROOT / f"expected/{test}.out")
-            print(f"wrote expected/{test}.out: read it before you commit it")
-        tally.record(f"regress/{test}", accept or verdicts.get(test, False))
+            expected = suite.folder / f"expected/{test}.out"
+            shutil.copyfile(output / f"results/{test}.out", ROOT / expected)
+            print(f"wrote {expected}: read it before you commit it")
+        tally.record(f"{suite.name}/{test}", accept or verdicts.get(test, False))
     differences = output / "regression.diffs"
     if tally.failed and differences.exists():
         lines = differences.read_text(errors="replace").splitlines()
@@ -113,10 +135,12 @@ def run_regression_tests(
     return tally
 
 
-def _run_pg_regress(installation: Installation, tests: list[str], output: Path) -> dict[str, bool]:
-    command = [str(installation.pkglibdir / "pgxs/src/test/regress/pg_regress")]
-    command += [f"--bindir={installation.bindir}", f"--inputdir={ROOT}", f"--outputdir={output}"]
-    command += ["--dbname=contrib_regression", *tests]
+def _run_driver(
+    suite: ComparedSuite, installation: Installation, tests: list[str], output: Path
+) -> dict[str, bool]:
+    command = [str(installation.pkglibdir / "pgxs/src/test" / suite.name / suite.driver)]
+    command += [f"--bindir={installation.bindir}", f"--inputdir={ROOT / suite.folder}"]
+    command += [f"--outputdir={output}", "--dbname=contrib_regression", *tests]
     with temporary_cluster(installation) as cluster:
         try:
             report = system.run(command, env=cluster.client_environment(), cwd=output)
@@ -130,7 +154,7 @@ def _run_pg_regress(installation: Installation, tests: list[str], output: Path) 
     for word, name in re.findall(r"^(ok|not ok) +\d+ +- (\S+)", report, re.MULTILINE):
         verdicts[name] = word == "ok"
     if set(verdicts) != set(tests):
-        raise HarnessError(f"pg_regress did not finish:\n{report}")
+        raise HarnessError(f"{suite.driver} did not finish:\n{report}")
     return verdicts
 
 
