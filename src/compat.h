@@ -68,6 +68,76 @@ compat_column_is_virtual(const FormData_pg_attribute *attribute)
 #endif
 }
 
+/* ---- Cumulative statistics, whose fields were renamed in 16 ---- */
+
+#include "pgstat.h"
+
+/* Of this session's transactions that have ended. */
+typedef struct CompatUnreportedWrites
+{
+	int64 inserted;
+	int64 updated;
+	int64 deleted;
+	int64 added_live_rows;
+	bool truncated;
+} CompatUnreportedWrites;
+
+static inline CompatUnreportedWrites
+compat_unreported_writes(const PgStat_TableStatus *table)
+{
+#if PG_VERSION_NUM >= 160000
+	const PgStat_TableCounts *counts = &table->counts;
+
+	return (CompatUnreportedWrites){counts->tuples_inserted, counts->tuples_updated,
+	                                counts->tuples_deleted, counts->delta_live_tuples,
+	                                counts->truncdropped};
+#else
+	const PgStat_TableCounts *counts = &table->t_counts;
+
+	return (CompatUnreportedWrites){counts->t_tuples_inserted, counts->t_tuples_updated,
+	                                counts->t_tuples_deleted, counts->t_delta_live_tuples,
+	                                counts->t_truncdropped};
+#endif
+}
+
+static inline Oid
+compat_counted_table(const PgStat_TableStatus *table)
+{
+#if PG_VERSION_NUM >= 160000
+	return table->id;
+#else
+	return table->t_id;
+#endif
+}
+
+static inline int64
+compat_live_rows(const PgStat_StatTabEntry *table)
+{
+#if PG_VERSION_NUM >= 160000
+	return table->live_tuples;
+#else
+	return table->n_live_tuples;
+#endif
+}
+
+/* Does the entry remember a VACUUM or ANALYZE from before that time? */
+static inline bool
+compat_was_maintained_before(const PgStat_StatTabEntry *table, TimestampTz time)
+{
+#if PG_VERSION_NUM >= 160000
+	TimestampTz times[] = {table->last_vacuum_time, table->last_autovacuum_time,
+	                       table->last_analyze_time, table->last_autoanalyze_time};
+#else
+	TimestampTz times[] = {table->vacuum_timestamp, table->autovac_vacuum_timestamp,
+	                       table->analyze_timestamp, table->autovac_analyze_timestamp};
+#endif
+
+	for (size_t i = 0; i < lengthof(times); i++)
+		if (times[i] != 0 && times[i] < time)
+			return true;
+	return false;
+}
+
 /* ---- Planner ---- */
 
 #include "access/genam.h"

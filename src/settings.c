@@ -16,6 +16,9 @@ int cbo_sample_rows = SAMPLE_MAX_ROWS;
 int cbo_stats_cache_size = 32 * 1024;
 bool cbo_fetch_bitvector = true;
 bool cbo_fetch_column_stats = true;
+double cbo_stale_fraction = 0.1;
+bool cbo_autogather = true;
+bool cbo_column_autogather = true;
 int cbo_estimator = ESTIMATOR_SKETCH;
 double cbo_sampling_effort = 1.0;
 bool cbo_dynamic_sampling = true;
@@ -111,6 +114,14 @@ settings_define(void)
 	            &cbo_fetch_bitvector);
 	define_bool("cbo.fetch_column_stats", "Lets estimates use column statistics and samples.",
 	            &cbo_fetch_column_stats);
+
+	define_real("cbo.stale_fraction",
+	            "Sets the share of a table that may change before its statistics are stale.",
+	            &cbo_stale_fraction, 0.0, 100.0);
+	define_bool("cbo.autogather", "Lets loads and ANALYZE keep statistics current.",
+	            &cbo_autogather);
+	define_bool("cbo.column_autogather", "Lets loads gather the statistics of columns too.",
+	            &cbo_column_autogather);
 
 	define_enum("cbo.estimator", "Selects the model that estimates row counts.", &cbo_estimator,
 	            estimator_names);

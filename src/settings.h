@@ -32,6 +32,11 @@ extern int cbo_stats_cache_size; /* kB */
 extern bool cbo_fetch_bitvector;
 extern bool cbo_fetch_column_stats;
 
+/* Freshness */
+extern double cbo_stale_fraction;
+extern bool cbo_autogather;
+extern bool cbo_column_autogather;
+
 /* Estimates */
 extern int cbo_estimator; /* EstimatorKind */
 extern double cbo_sampling_effort;

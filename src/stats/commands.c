@@ -272,6 +272,7 @@ static bool
 forget_table(Relation table, const List *names)
 {
 	stats_store_delete(RelationGetRelid(table), PIECE_ANY, ANY_ATTRIBUTE);
+	stats_store_delete(RelationGetRelid(table), PIECE_REQUEST, ANY_ATTRIBUTE);
 	stats_store_publish(RelationGetRelid(table));
 	return true;
 }

@@ -175,6 +175,8 @@ stats_encode_table(StringInfo out, const TableSummary *summary)
 	PUT(out, summary->stats.raw_bytes);
 	PUT(out, summary->stats.total_bytes);
 	PUT(out, summary->stats.sample_rows);
+	PUT(out, summary->stats.mark);
+	PUT(out, summary->stats.scanned_fraction);
 	PUT(out, summary->filenode);
 	PUT(out, summary->natts);
 	put_bytes(out, summary->sample_sizes, summary->natts * sizeof(uint32));
@@ -199,6 +201,8 @@ stats_decode_table(const Piece *piece, TableSummary *summary)
 	GET(&reader, summary->stats.raw_bytes);
 	GET(&reader, summary->stats.total_bytes);
 	GET(&reader, summary->stats.sample_rows);
+	GET(&reader, summary->stats.mark);
+	GET(&reader, summary->stats.scanned_fraction);
 	GET(&reader, summary->filenode);
 	GET(&reader, summary->natts);
 	summary->sample_sizes = take_copy(&reader, summary->natts * sizeof(uint32));
@@ -218,6 +222,7 @@ stats_encode_column(StringInfo out, const ColumnStats *column, ValueLayout layou
 	Datum range[2] = {column->min, column->max};
 
 	PUT(out, column->rows);
+	PUT(out, column->mark);
 	PUT(out, column->nulls);
 	PUT(out, column->ndv);
 	PUT(out, column->avg_width);
@@ -230,6 +235,17 @@ stats_encode_column(StringInfo out, const ColumnStats *column, ValueLayout layou
 		put_values(out, range, lengthof(range), layout);
 }
 
+ColumnStats
+stats_decode_column_counts(const Piece *piece)
+{
+	Reader reader = reader_of(piece);
+	ColumnStats column = {0};
+
+	GET(&reader, column.rows);
+	GET(&reader, column.mark);
+	return column;
+}
+
 ColumnStats *
 stats_decode_column(const Piece *piece, ValueLayout layout)
 {
@@ -239,6 +255,7 @@ stats_decode_column(const Piece *piece, ValueLayout layout)
 
 	column->gathered_at = piece->label.gathered_at;
 	GET(&reader, column->rows);
+	GET(&reader, column->mark);
 	GET(&reader, column->nulls);
 	GET(&reader, column->ndv);
 	GET(&reader, column->avg_width);

@@ -28,6 +28,9 @@ extern void stats_decode_table(const Piece *piece, TableSummary *summary);
 extern void stats_encode_column(StringInfo out, const ColumnStats *column, ValueLayout layout);
 extern ColumnStats *stats_decode_column(const Piece *piece, ValueLayout layout);
 
+/* Only the rows and the mark, which can be read whatever has become of the column's type. */
+extern ColumnStats stats_decode_column_counts(const Piece *piece);
+
 /* The remaining encoders return the memory that the decoded form will take. */
 extern Size stats_encode_distribution(StringInfo out, const ColumnDistribution *distribution,
                                       ValueLayout layout);
@@ -40,6 +43,14 @@ static inline ValueLayout
 stats_layout_of(const FormData_pg_attribute *attribute)
 {
 	return (ValueLayout){attribute->attlen, attribute->attbyval, attribute->attalign};
+}
+
+/* Was the piece gathered from a column of the type that this one has now? */
+static inline bool
+stats_label_fits(const PieceLabel *label, const FormData_pg_attribute *attribute)
+{
+	return attribute->atttypid == label->type && attribute->atttypmod == label->typmod &&
+	       attribute->attcollation == label->collation;
 }
 
 #endif

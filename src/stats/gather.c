@@ -21,6 +21,7 @@
 #include "settings.h"
 #include "stats/column_sketch.h"
 #include "stats/format.h"
+#include "stats/freshness.h"
 #include "stats/gather.h"
 #include "stats/sparse_rows.h"
 #include "stats/value_type.h"
@@ -262,6 +263,7 @@ static void
 scan_table(Pass *pass)
 {
 	PushActiveSnapshot(GetLatestSnapshot());
+	pass->summary.stats.mark = freshness_begin_gather(pass->table, GetActiveSnapshot());
 
 	TableScanDesc scan =
 	    table_beginscan_strat(pass->table, GetActiveSnapshot(), 0, NULL, true, false);
@@ -336,6 +338,7 @@ write_column(Pass *pass, const PassColumn *column, StringInfo body)
 	write_piece(pass, PIECE_HLL, attnum, body);
 
 	column_sketch_finish(column->sketch, pass->summary.stats.rows, sample, &stats, &distribution);
+	stats.mark = pass->summary.stats.mark;
 	stats.distribution_bytes = stats_encode_distribution(body, &distribution, layout);
 	write_piece(pass, PIECE_DISTRIBUTION, attnum, body);
 	stats_encode_column(body, &stats, layout);
@@ -395,6 +398,7 @@ gather_table(Relation table, const Bitmapset *attnums)
 	summary->natts = RelationGetNumberOfAttributes(table);
 	summary->sample_sizes = palloc0(summary->natts * sizeof(uint32));
 	summary->stats.gathered_at = GetCurrentTimestamp();
+	summary->stats.scanned_fraction = 1;
 	summary->stats.pages = RelationGetNumberOfBlocks(table);
 	summary->stats.total_bytes =
 	    (double) DatumGetInt64(OidFunctionCall1(F_PG_TABLE_SIZE, ObjectIdGetDatum(relid)));

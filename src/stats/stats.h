@@ -12,6 +12,16 @@
 
 #include "stats/sample.h"
 
+/* The server's counts of the rows written to a table, when it was gathered. Has no padding. */
+typedef struct WriteMark
+{
+	int64 inserted;
+	int64 updated;
+	int64 deleted;
+	TimestampTz last_reset;
+	int64 database; /* a copy of a database starts counting anew */
+} WriteMark;
+
 /* A table, materialized view or leaf partition, without its children. */
 typedef struct TableStats
 {
@@ -22,6 +32,8 @@ typedef struct TableStats
 	double total_bytes;
 	int sample_rows; /* equal to rows when the sample is the whole table */
 	TimestampTz gathered_at;
+	WriteMark mark;
+	double scanned_fraction; /* 1 unless the figures come from sampled blocks */
 
 	/* The rows that have a value in one of these mostly-null columns have a sample of their own. */
 	Bitmapset *sparse_columns;
@@ -43,6 +55,7 @@ typedef struct ColumnStats
 	Datum min;
 	Datum max;
 	TimestampTz gathered_at;
+	WriteMark mark;
 	uint32 distribution_bytes; /* in memory, which also tells what loading costs */
 	uint32 sample_bytes;       /* 0 if there is no sample */
 } ColumnStats;

@@ -35,7 +35,7 @@
 
 /* Raise this with any change to what follows a PieceHeader, or to the hashes that sketches count.
  */
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define SERVER_MAJOR (PG_VERSION_NUM / 10000)
 
 /* Leaves room for the tuple's header and the other columns. */
@@ -353,6 +353,12 @@ find_writer(Oid relid)
 	return writer;
 }
 
+bool
+stats_store_is_busy(Oid relid)
+{
+	return TransactionIdIsValid(find_writer(relid));
+}
+
 void
 stats_store_wait(Oid relid)
 {
@@ -412,42 +418,128 @@ stats_store_write(const PieceLabel *label, const StringInfoData *body)
 	pfree(chunk);
 }
 
+/* Only sweeps can meet at a row, and then either one's deletion will do. */
+static void
+scan_delete(StoreScan *scan)
+{
+	TM_FailureData failure;
+
+	(void) table_tuple_delete(scan->store.table, &scan->tuple->t_self, GetCurrentCommandId(true),
+	                          scan->snapshot, InvalidSnapshot, false, &failure, false);
+}
+
 void
 stats_store_delete(Oid relid, PieceKind kind, int attnum)
 {
 	StoreScan scan;
-	TM_FailureData failure;
 
 	Assert(OidIsValid(relid));
 	if (!scan_begin(&scan, RowExclusiveLock, relid, kind, attnum))
 		return;
-
-	/* Only sweeps can meet at a row, and then either one's deletion will do. */
 	for (; scan.tuple != NULL; scan_advance(&scan))
-		(void) table_tuple_delete(scan.store.table, &scan.tuple->t_self, GetCurrentCommandId(true),
-		                          scan.snapshot, InvalidSnapshot, false, &failure, false);
+		if (kind != PIECE_ANY || DatumGetInt16(scan_column(&scan, STORE_KIND)) != PIECE_REQUEST)
+			scan_delete(&scan);
 	scan_end(&scan);
+}
+
+/* The key is the transaction's own, so no other waits for it; and it is no column's. */
+void
+stats_store_add_request(Oid relid, const void *request, Size size)
+{
+	static int serial = 0;
+	PieceLabel label = {.relid = relid, .kind = PIECE_REQUEST};
+	pg_crc32c crc = checksum(request, size);
+	bytea *chunk = palloc(VARHDRSZ + size + sizeof(crc));
+	Store store;
+
+	serial = (serial + 1) % PG_INT16_MAX;
+	label.attnum = (int16) (ANY_ATTRIBUTE - 1 - serial);
+	SET_VARSIZE(chunk, VARHDRSZ + size + sizeof(crc));
+	memcpy(VARDATA(chunk), request, size);
+	memcpy(VARDATA(chunk) + size, &crc, sizeof(crc));
+	store_open(&store, RowExclusiveLock);
+	insert_chunk(&store, BuildIndexInfo(store.index), &label, (int32) GetTopTransactionId(), chunk);
+	store_close(&store);
+	pfree(chunk);
+}
+
+static void *
+copy_request(const StoreScan *scan, Size size)
+{
+	const bytea *chunk = DatumGetByteaPP(scan_column(scan, STORE_DATA));
+	void *request = palloc0(size);
+	pg_crc32c crc;
+
+	if (VARSIZE_ANY_EXHDR(chunk) != size + sizeof(crc))
+		return request;
+	memcpy(&crc, VARDATA_ANY(chunk) + size, sizeof(crc));
+	if (crc == checksum(VARDATA_ANY(chunk), size))
+		memcpy(request, VARDATA_ANY(chunk), size);
+	return request;
+}
+
+List *
+stats_store_read_requests(Oid relid, Size size)
+{
+	StoreScan scan;
+	List *requests = NIL;
+
+	if (!scan_begin(&scan, AccessShareLock, relid, PIECE_REQUEST, ANY_ATTRIBUTE))
+		return NIL;
+	for (; scan.tuple != NULL; scan_advance(&scan))
+		requests = lappend(requests, copy_request(&scan, size));
+	scan_end(&scan);
+	return requests;
+}
+
+List *
+stats_store_take_requests(Oid relid, Size size, Snapshot snapshot)
+{
+	StoreScan scan;
+	List *requests = NIL;
+
+	if (!scan_begin(&scan, RowExclusiveLock, relid, PIECE_REQUEST, ANY_ATTRIBUTE))
+		return NIL;
+	for (; scan.tuple != NULL; scan_advance(&scan))
+		if (table_tuple_satisfies_snapshot(scan.store.table, scan.scan->slot, snapshot))
+		{
+			requests = lappend(requests, copy_request(&scan, size));
+			scan_delete(&scan);
+		}
+	scan_end(&scan);
+	return requests;
+}
+
+static List *
+add_tables_with(List *relids, PieceKind kind, int attnum)
+{
+	StoreScan scan;
+
+	if (!scan_begin(&scan, AccessShareLock, InvalidOid, kind, attnum))
+		return relids;
+	for (; scan.tuple != NULL; scan_advance(&scan))
+		relids = lappend_oid(relids, DatumGetObjectId(scan_column(&scan, STORE_RELID)));
+	scan_end(&scan);
+	return relids;
 }
 
 void
 stats_store_sweep(void)
 {
-	StoreScan scan;
-	List *relids = NIL;
+	List *relids = add_tables_with(NIL, PIECE_SUMMARY, WHOLE_TABLE);
 	ListCell *cell;
 
-	if (!scan_begin(&scan, AccessShareLock, InvalidOid, PIECE_SUMMARY, WHOLE_TABLE))
-		return;
-	for (; scan.tuple != NULL; scan_advance(&scan))
-		relids = lappend_oid(relids, DatumGetObjectId(scan_column(&scan, STORE_RELID)));
-	scan_end(&scan);
+	relids = add_tables_with(relids, PIECE_REQUEST, ANY_ATTRIBUTE);
 
 	/* A table that was committed together with its statistics must not look absent. */
 	AcceptInvalidationMessages();
 	InvalidateCatalogSnapshot();
 	foreach (cell, relids)
 		if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(lfirst_oid(cell))))
+		{
 			stats_store_delete(lfirst_oid(cell), PIECE_ANY, ANY_ATTRIBUTE);
+			stats_store_delete(lfirst_oid(cell), PIECE_REQUEST, ANY_ATTRIBUTE);
+		}
 	list_free(relids);
 	CommandCounterIncrement();
 }

@@ -11,6 +11,7 @@
 #include "datatype/timestamp.h"
 #include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
+#include "utils/snapshot.h"
 
 /* These numbers are stored. */
 typedef enum PieceKind
@@ -20,7 +21,8 @@ typedef enum PieceKind
 	PIECE_DISTRIBUTION = 2,
 	PIECE_HLL = 3,
 	PIECE_SAMPLE = 4,
-	PIECE_SPARSE_SAMPLE = 5
+	PIECE_SPARSE_SAMPLE = 5,
+	PIECE_REQUEST = 6
 } PieceKind;
 
 #define WHOLE_TABLE 0 /* the attribute number of a table's own summary */
@@ -61,8 +63,21 @@ extern Piece *stats_store_fetch(const PieceLabel *label);
 /* Waits for any transaction that changed the table's pieces and then gave up the table's lock. */
 extern void stats_store_wait(Oid relid);
 
+/* Is there such a transaction? */
+extern bool stats_store_is_busy(Oid relid);
+
 extern void stats_store_write(const PieceLabel *label, const StringInfoData *body);
+
+/* PIECE_ANY spares the requests. */
 extern void stats_store_delete(Oid relid, PieceKind kind, int attnum);
+
+/*
+ * Requests are small records that any number of transactions may add at once, with no lock on the
+ * table. Reading returns a list of copies; one that is damaged reads as zeros. Taking deletes them.
+ */
+extern void stats_store_add_request(Oid relid, const void *request, Size size);
+extern List *stats_store_read_requests(Oid relid, Size size);
+extern List *stats_store_take_requests(Oid relid, Size size, Snapshot snapshot);
 
 /* Deletes the pieces of tables that no longer exist. */
 extern void stats_store_sweep(void);

@@ -1,0 +1,40 @@
+/*
+ * Work that is owed to a table's statistics. Each request is a row of its own in the store, so it
+ * commits or rolls back with the statement that made it, survives a crash, and blocks no one.
+ */
+#ifndef CBO_STATS_REQUESTS_H
+#define CBO_STATS_REQUESTS_H
+
+#include "nodes/pg_list.h"
+#include "storage/block.h"
+#include "utils/relcache.h"
+#include "utils/snapshot.h"
+
+/* Names the rows that one statement loaded, or with no xid asks for a whole gather. */
+typedef struct Request
+{
+	int64 rows; /* at most */
+	TransactionId xid;
+	CommandId command;
+	Oid filenode;
+	BlockNumber end_block; /* the rows lie before it */
+} Request;
+
+/* Requests the rows that this command of the current subtransaction has inserted. */
+extern void requests_add_load(Relation table, CommandId command, int64 rows);
+
+/* A list of Request: those that are committed, and this transaction's. */
+extern List *requests_read(Oid relid);
+
+/* Deletes those that the snapshot sees, and returns them. The caller may write the statistics. */
+extern List *requests_take(Oid relid, Snapshot snapshot);
+
+/* The rows that this transaction has inserted and that neither a request nor a gather covers. */
+extern int64 requests_uncovered_rows(Relation table);
+
+/* The OIDs of the tables for which this transaction may have left requests. */
+extern List *requests_own_tables(void);
+
+extern bool requests_updater_serves(Oid relid);
+
+#endif
