@@ -13,6 +13,7 @@ bool cbo_enable = true;
 bool cbo_show_warnings = false;
 double cbo_ndv_error = 1.0;
 int cbo_sample_rows = SAMPLE_MAX_ROWS;
+int cbo_full_scan_limit = 4 * (1024 * 1024 * 1024 / BLCKSZ);
 int cbo_stats_cache_size = 32 * 1024;
 bool cbo_fetch_bitvector = true;
 bool cbo_fetch_column_stats = true;
@@ -108,6 +109,8 @@ settings_define(void)
 	            &cbo_ndv_error, 0.25, 25.0);
 	define_int("cbo.sample_rows", "Sets how many rows of each table cbo.analyze keeps.",
 	           &cbo_sample_rows, 0, SAMPLE_MAX_ROWS, 0);
+	define_int("cbo.full_scan_limit", "Sets the most of a table that a gather reads; 0 for all.",
+	           &cbo_full_scan_limit, 0, INT_MAX, GUC_UNIT_BLOCKS);
 	define_int("cbo.stats_cache_size", "Sets the memory that a session may keep statistics in.",
 	           &cbo_stats_cache_size, 256, MAX_KILOBYTES, GUC_UNIT_KB);
 	define_bool("cbo.fetch_bitvector", "Merges partitions' distinct counts through their sketches.",

@@ -28,6 +28,7 @@ extern bool cbo_show_warnings;
 /* Statistics */
 extern double cbo_ndv_error; /* percent */
 extern int cbo_sample_rows;
+extern int cbo_full_scan_limit;  /* blocks */
 extern int cbo_stats_cache_size; /* kB */
 extern bool cbo_fetch_bitvector;
 extern bool cbo_fetch_column_stats;

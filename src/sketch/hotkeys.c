@@ -93,6 +93,17 @@ index_keys(HotKeys *hot)
 	}
 }
 
+/* Returns the floor, raised to cover the key. */
+static inline int64_t
+forget_key(HotKeys *hot, HotKey *key, int64_t least_floor)
+{
+	int64_t bound = key->count + key->missed;
+
+	if (key->value != 0 && hot->forget != NULL)
+		hot->forget(key, hot->forget_arg);
+	return bound > least_floor ? bound : least_floor;
+}
+
 void
 sketch_hotkeys_prune(HotKeys *hot)
 {
@@ -121,12 +132,51 @@ sketch_hotkeys_prune(HotKeys *hot)
 			hot->keys[kept++] = *key;
 			continue;
 		}
-		if (bound > new_floor)
-			new_floor = bound;
-		if (key->value != 0 && hot->forget != NULL)
-			hot->forget(key, hot->forget_arg);
+		new_floor = forget_key(hot, key, new_floor);
 	}
 	hot->floor = new_floor;
+	hot->nkeys = kept;
+	index_keys(hot);
+}
+
+/* Until it turns out to be in the other table, every key may have been missed there. */
+void
+sketch_hotkeys_begin_merge(HotKeys *hot, int64_t other_floor)
+{
+	for (int i = 0; i < hot->nkeys; i++)
+		hot->keys[i].missed += other_floor;
+	hot->floor += other_floor;
+}
+
+HotKey *
+sketch_hotkeys_merge_key(HotKeys *hot, const HotKey *other, int64_t other_floor)
+{
+	HotKey *key = sketch_hotkeys_add(hot, other->hash, other->count);
+
+	key->missed += other->missed - other_floor;
+	return key;
+}
+
+void
+sketch_hotkeys_scale(HotKeys *hot, double factor, int64_t least_count)
+{
+	int64_t new_floor = hot->floor > 0 ? hot->floor : 1;
+	int kept = 0;
+
+	for (int i = 0; i < hot->nkeys; i++)
+	{
+		HotKey key = hot->keys[i];
+
+		if (key.count < least_count)
+		{
+			new_floor = forget_key(hot, &key, new_floor);
+			continue;
+		}
+		key.count = (int64_t) ((double) key.count * factor);
+		key.missed = (int64_t) ((double) key.missed * factor);
+		hot->keys[kept++] = key;
+	}
+	hot->floor = (int64_t) ((double) new_floor * factor);
 	hot->nkeys = kept;
 	index_keys(hot);
 }

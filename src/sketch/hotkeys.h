@@ -41,6 +41,13 @@ extern size_t sketch_hotkeys_size(int capacity);
 extern HotKeys *sketch_hotkeys_init(void *memory, int capacity);
 extern void sketch_hotkeys_prune(HotKeys *hot);
 
+/* Merges the table of another stream: announce its floor, then give each of its keys. */
+extern void sketch_hotkeys_begin_merge(HotKeys *hot, int64_t other_floor);
+extern HotKey *sketch_hotkeys_merge_key(HotKeys *hot, const HotKey *other, int64_t other_floor);
+
+/* Scales the counts of a sample up to its population, and forgets keys seen less than the least. */
+extern void sketch_hotkeys_scale(HotKeys *hot, double factor, int64_t least_count);
+
 /*
  * Ends the counting. Moves the keys that recur and whose counts can be relied on to the front of
  * keys, the most frequent first, and returns how many there are, up to the limit.

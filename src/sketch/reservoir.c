@@ -1,6 +1,8 @@
 /* Reservoir sampling, with a capacity that can fall as memory runs out. */
 #include "sketch/reservoir.h"
 
+#include <math.h>
+
 #include "sketch/mix.h"
 
 void
@@ -30,6 +32,41 @@ sketch_reservoir_shrink(Reservoir *reservoir, void **items)
 	reservoir->capacity = --reservoir->size;
 	items[position] = items[reservoir->size];
 	return item;
+}
+
+/* How large a sample of all the items would be, at the rate of this sample of some. */
+static double
+size_at_rate(int size, int64_t seen, int64_t all)
+{
+	return size == seen ? (double) all : floor((double) size * (double) all / (double) seen);
+}
+
+int
+sketch_reservoir_plan_merge(Reservoir *reservoir, int other_size, int64_t other_seen, int limit,
+                            int *taken)
+{
+	int64_t all = reservoir->seen + other_seen;
+	int total = (int) fmin(limit, fmin(size_at_rate(reservoir->size, reservoir->seen, all),
+	                                   size_at_rate(other_size, other_seen, all)));
+
+	*taken = 0;
+	if (total == 0)
+		return 0;
+
+	/* Rounding is random, and differs from merge to merge, so that small streams get their due. */
+	reservoir->random ^= sketch_mix((uint64_t) all);
+
+	double rounding = (double) sketch_random_below(&reservoir->random, all);
+	double share = floor(((double) total * (double) other_seen + rounding) / (double) all);
+
+	*taken = (int) fmax(fmin(share, other_size), total - reservoir->size);
+	return total - *taken;
+}
+
+bool
+sketch_reservoir_takes(Reservoir *reservoir, int wanted, int left)
+{
+	return sketch_random_below(&reservoir->random, left) < wanted;
 }
 
 void

@@ -4,10 +4,12 @@
 #include <math.h>
 
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "sketch/hotkeys.h"
 #include "sketch/mix.h"
+#include "sketch/recurrence.h"
 #include "stats/column_sketch.h"
 #include "stats/value_type.h"
 
@@ -28,16 +30,24 @@
 #define MIN_SORTED_VALUES 2500
 #define MAX_SORTED_VALUES 16000
 
+/* A count from sampled blocks is scaled up if it comes from about this many: an error of a third.
+ */
+#define LEAST_CLUSTERS_OF_HOT_KEY 10
+
 struct ColumnSketch
 {
 	ValueType type;
 	MemoryContext context;
 	Hll *hll;
 	HotKeys *hot;
+	Recurrence *recurrence; /* NULL if every row is read */
+	uint32 cluster;
+	double unseen_values; /* distinct ones, in rows that were not read */
 	int64 nvalues;
 	uint64 total_width;
 	Size max_width;
 	bool has_range;
+	bool range_is_lost; /* merged statistics had a bound too wide to keep */
 	Datum min;
 	Datum max;
 
@@ -48,7 +58,7 @@ struct ColumnSketch
 };
 
 SketchSizes
-column_sketch_sizes(Size memory, int hll_precision, double max_rows)
+column_sketch_sizes(Size memory, int hll_precision, double max_rows, bool is_partial)
 {
 	SketchSizes sizes = {.hll_precision = hll_precision, .key_capacity = MAX_KEY_CAPACITY};
 
@@ -56,6 +66,14 @@ column_sketch_sizes(Size memory, int hll_precision, double max_rows)
 	       sketch_hll_size(sizes.hll_precision) > memory / 2)
 		sizes.hll_precision--;
 	memory -= Min(memory, sketch_hll_size(sizes.hll_precision));
+	if (is_partial)
+	{
+		sizes.recurrence_slots = MAX_KEY_CAPACITY;
+		while (sizes.recurrence_slots > HOTKEYS_MIN_CAPACITY &&
+		       sketch_recurrence_size(sizes.recurrence_slots) > memory / 3)
+			sizes.recurrence_slots /= 2;
+		memory -= Min(memory, sketch_recurrence_size(sizes.recurrence_slots));
+	}
 	while (sizes.key_capacity > HOTKEYS_MIN_CAPACITY &&
 	       (sketch_hotkeys_size(sizes.key_capacity) > memory / 4 * 3 ||
 	        sizes.key_capacity >= 2 * max_rows))
@@ -69,6 +87,7 @@ Size
 column_sketch_memory(const FormData_pg_attribute *attribute, SketchSizes sizes)
 {
 	return sizeof(ColumnSketch) + sketch_hll_size(sizes.hll_precision) +
+	       sketch_recurrence_size(sizes.recurrence_slots) +
 	       sketch_hotkeys_size(sizes.key_capacity) + (attribute->attbyval ? 0 : sizes.value_bytes);
 }
 
@@ -93,6 +112,9 @@ column_sketch_create(const FormData_pg_attribute *attribute, SketchSizes sizes)
 	    sketch_hll_init(palloc(sketch_hll_size(sizes.hll_precision)), sizes.hll_precision);
 	sketch->hot =
 	    sketch_hotkeys_init(palloc(sketch_hotkeys_size(sizes.key_capacity)), sizes.key_capacity);
+	if (sizes.recurrence_slots > 0)
+		sketch->recurrence = sketch_recurrence_init(
+		    palloc(sketch_recurrence_size(sizes.recurrence_slots)), sizes.recurrence_slots);
 	if (!sketch->type.by_value)
 	{
 		sketch->hot->forget = forget_value;
@@ -101,6 +123,13 @@ column_sketch_create(const FormData_pg_attribute *attribute, SketchSizes sizes)
 	sketch->count_to_copy = 2;
 	sketch->max_copied_bytes = sizes.value_bytes;
 	return sketch;
+}
+
+static inline void
+follow_recurrence(ColumnSketch *sketch, const uint64 *hashes, int count)
+{
+	for (int i = 0; sketch->recurrence != NULL && i < count; i++)
+		sketch_recurrence_add(sketch->recurrence, hashes[i], sketch->cluster);
 }
 
 static void
@@ -133,6 +162,7 @@ add_integers(ColumnSketch *sketch, const Datum *values, int count)
 		}
 		for (int i = 0; i < run; i++)
 			sketch_hotkeys_add(hot, hashes[i], 1)->value = values[start + i];
+		follow_recurrence(sketch, hashes, run);
 	}
 	sketch->min = (Datum) min;
 	sketch->max = (Datum) max;
@@ -230,6 +260,7 @@ add_plain_run(ColumnSketch *sketch, const Datum *values, int count)
 	}
 	for (int i = 0; i < run; i++)
 		add_value(sketch, values[i], hashes[i]);
+	follow_recurrence(sketch, hashes, run);
 	return run;
 }
 
@@ -245,11 +276,13 @@ add_costly_value(ColumnSketch *sketch, Datum value)
 
 	sketch_hll_add(sketch->hll, hash);
 	add_value(sketch, value, hash);
+	follow_recurrence(sketch, &hash, 1);
 }
 
 void
-column_sketch_add(ColumnSketch *sketch, const Datum *values, int count)
+column_sketch_add(ColumnSketch *sketch, const Datum *values, int count, uint32 cluster)
 {
+	sketch->cluster = cluster;
 	sketch->nvalues += count;
 	if (count > 0 && sketch->type.class == VALUE_INTEGER && sketch->type.by_value)
 	{
@@ -264,6 +297,205 @@ column_sketch_add(ColumnSketch *sketch, const Datum *values, int count)
 			add_costly_value(sketch, values[done++]);
 		done += run;
 		MemoryContextReset(CurrentMemoryContext);
+	}
+}
+
+void
+column_sketch_extrapolate(ColumnSketch *sketch, double fraction)
+{
+	double seen = sketch->hot->floor == 0 ? sketch->hot->nkeys : sketch_hll_count(sketch->hll);
+	double clump = sketch_recurrence_clump(sketch->recurrence);
+
+	sketch->unseen_values = seen * sketch_recurrence_unseen(sketch->recurrence, fraction);
+	sketch->nvalues = (int64) rint((double) sketch->nvalues / fraction);
+	sketch->total_width = (uint64) ((double) sketch->total_width / fraction);
+	sketch_hotkeys_scale(sketch->hot, 1 / fraction, (int64) (LEAST_CLUSTERS_OF_HOT_KEY * clump));
+}
+
+/* What two sketches of a column add up, or take the greater of. */
+typedef struct SketchTotals
+{
+	int64 nvalues;
+	uint64 total_width;
+	uint64 max_width;
+	double unseen_values;
+	int64 count_to_copy;
+	int64 floor;
+	int64 nkeys;
+	uint32 recurrence_slots;
+	uint16 has_range;
+	uint16 range_is_lost;
+} SketchTotals;
+
+static void
+merge_totals(ColumnSketch *sketch, const SketchTotals *other)
+{
+	sketch->nvalues += other->nvalues;
+	sketch->total_width += other->total_width;
+	sketch->max_width = Max(sketch->max_width, other->max_width);
+	sketch->unseen_values += other->unseen_values;
+	sketch->count_to_copy = Max(sketch->count_to_copy, other->count_to_copy);
+	sketch->range_is_lost |= other->range_is_lost != 0;
+	sketch_hotkeys_begin_merge(sketch->hot, other->floor);
+}
+
+static void
+merge_key(ColumnSketch *sketch, const HotKey *other, int64 other_floor)
+{
+	HotKey *key = sketch_hotkeys_merge_key(sketch->hot, other, other_floor);
+
+	if (sketch->type.by_value)
+		key->value = other->value;
+	else if (key->value == 0 && other->value != 0)
+		copy_key_value(sketch, key, other->value);
+	else if (key->value == 0 && key->count >= 2)
+		sketch->count_to_copy = Max(sketch->count_to_copy, 3); /* no longer has every value */
+}
+
+/* A value passed by reference must be plain, and follows its size. */
+static void
+put_value(const ColumnSketch *sketch, ByteSink *sink, Datum value)
+{
+	Datum word = value;
+
+	if (!sketch->type.by_value && value != 0)
+		word = datumGetSize(value, false, sketch->type.length);
+	SINK_PUT(sink, word);
+	if (!sketch->type.by_value && value != 0)
+		byte_sink_write(sink, DatumGetPointer(value), word);
+}
+
+static Datum
+get_value(const ColumnSketch *sketch, ByteSource *source)
+{
+	Datum word;
+
+	SOURCE_GET(source, word);
+	if (sketch->type.by_value || word == 0)
+		return word;
+
+	char *bytes = palloc(word);
+
+	byte_source_read(source, bytes, word);
+	return PointerGetDatum(bytes);
+}
+
+void
+column_sketch_serialize(const ColumnSketch *sketch, ByteSink *sink)
+{
+	SketchTotals totals = {.nvalues = sketch->nvalues,
+	                       .total_width = sketch->total_width,
+	                       .max_width = sketch->max_width,
+	                       .unseen_values = sketch->unseen_values,
+	                       .count_to_copy = sketch->count_to_copy,
+	                       .floor = sketch->hot->floor,
+	                       .nkeys = sketch->hot->nkeys,
+	                       .recurrence_slots =
+	                           sketch->recurrence != NULL ? sketch->recurrence->nslots : 0,
+	                       .has_range = sketch->has_range,
+	                       .range_is_lost = sketch->range_is_lost};
+	uint32 hll_size = (uint32) sketch_hll_encoded_size(sketch->hll);
+	uint8 *hll = palloc(hll_size);
+
+	SINK_PUT(sink, totals);
+	sketch_hll_encode(sketch->hll, hll);
+	SINK_PUT(sink, hll_size);
+	byte_sink_write(sink, hll, hll_size);
+	pfree(hll);
+	if (sketch->recurrence != NULL)
+		byte_sink_write(sink, sketch->recurrence, sketch_recurrence_size(totals.recurrence_slots));
+	for (int bound = 0; sketch->has_range && bound < 2; bound++)
+		put_value(sketch, sink, bound == 0 ? sketch->min : sketch->max);
+	for (int i = 0; i < totals.nkeys; i++)
+	{
+		byte_sink_write(sink, &sketch->hot->keys[i], offsetof(HotKey, value));
+		put_value(sketch, sink, sketch->hot->keys[i].value);
+	}
+}
+
+static void *
+get_bytes(ByteSource *source, Size size)
+{
+	void *bytes = palloc(size);
+
+	byte_source_read(source, bytes, size);
+	return bytes;
+}
+
+void
+column_sketch_merge_serialized(ColumnSketch *sketch, ByteSource *source)
+{
+	SketchTotals totals;
+	uint32 hll_size;
+
+	SOURCE_GET(source, totals);
+	SOURCE_GET(source, hll_size);
+
+	uint8 *hll = get_bytes(source, hll_size);
+
+	byte_source_require(sketch_hll_validate(hll, hll_size) == NULL);
+	sketch_hll_merge_encoded(sketch->hll, hll, hll_size);
+	merge_totals(sketch, &totals);
+	if (totals.recurrence_slots > 0)
+	{
+		Recurrence *other = get_bytes(source, sketch_recurrence_size(totals.recurrence_slots));
+
+		byte_source_require(other->nslots == totals.recurrence_slots);
+		if (sketch->recurrence != NULL)
+			sketch_recurrence_merge(sketch->recurrence, other);
+	}
+	for (int bound = 0; totals.has_range && bound < 2; bound++)
+		extend_range(sketch, get_value(sketch, source));
+	for (int i = 0; i < totals.nkeys; i++)
+	{
+		HotKey key;
+
+		byte_source_read(source, &key, offsetof(HotKey, value));
+		key.value = get_value(sketch, source);
+		merge_key(sketch, &key, totals.floor);
+	}
+}
+
+/* Finished statistics no longer say how often an unlisted key came. This is the likely most. */
+static int64
+floor_of_unlisted_keys(const ColumnStats *stats, const ColumnDistribution *distribution)
+{
+	double rows = stats->rows - stats->nulls;
+
+	for (int i = 0; i < distribution->nhot; i++)
+		rows -= distribution->hot_counts[i];
+	if (rows <= 0)
+		return 0;
+	if (distribution->nhot == MAX_HOT_KEYS)
+		return (int64) distribution->hot_counts[MAX_HOT_KEYS - 1];
+	return (int64) ceil(rows / fmax(stats->ndv - distribution->nhot, 1));
+}
+
+void
+column_sketch_merge_stats(ColumnSketch *sketch, const ColumnStats *stats,
+                          const ColumnDistribution *distribution, const Hll *hll,
+                          bool was_extrapolated)
+{
+	double nvalues = stats->rows - stats->nulls;
+	SketchTotals totals = {.nvalues = (int64) nvalues,
+	                       .total_width = (uint64) rint(nvalues * stats->avg_width),
+	                       .max_width = (uint64) stats->max_width,
+	                       .unseen_values =
+	                           was_extrapolated ? fmax(stats->ndv - sketch_hll_count(hll), 0) : 0,
+	                       .floor = floor_of_unlisted_keys(stats, distribution),
+	                       .range_is_lost = nvalues > 0 && !stats->has_range};
+
+	sketch_hll_merge(sketch->hll, hll);
+	merge_totals(sketch, &totals);
+	for (int bound = 0; stats->has_range && bound < 2; bound++)
+		extend_range(sketch, bound == 0 ? stats->min : stats->max);
+	for (int i = 0; i < distribution->nhot; i++)
+	{
+		HotKey key = {.hash = value_sketch_hash(&sketch->type, distribution->hot_values[i]),
+		              .count = (int64) distribution->hot_counts[i],
+		              .value = distribution->hot_values[i]};
+
+		merge_key(sketch, &key, totals.floor);
 	}
 }
 
@@ -376,13 +608,15 @@ column_sketch_finish(ColumnSketch *sketch, double rows, const SampleColumn *samp
 	if (nvalues == 0)
 		return;
 	if (hot->floor > 0)
-		stats->ndv = fmin(fmax(rint(sketch_hll_count(sketch->hll)), hot->capacity), nvalues);
+		stats->ndv = fmin(
+		    fmax(rint(sketch_hll_count(sketch->hll) + sketch->unseen_values), Max(hot->nkeys, 1)),
+		    nvalues);
 	stats->avg_width = (double) sketch->total_width / nvalues;
 	stats->max_width = (double) sketch->max_width;
 	stats->max_frequency =
 	    fmax(nranked > 0 ? (double) hot->keys[0].count : 0, rint(nvalues / stats->ndv));
 	stats->self_join_rows = sketch_hotkeys_self_join(hot, nvalues, stats->ndv);
-	stats->has_range = sketch->has_range &&
+	stats->has_range = sketch->has_range && !sketch->range_is_lost &&
 	                   value_width(sketch->type.length, sketch->min) <= MAX_KEPT_WIDTH &&
 	                   value_width(sketch->type.length, sketch->max) <= MAX_KEPT_WIDTH;
 	stats->min = sketch->min;

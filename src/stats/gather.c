@@ -1,13 +1,9 @@
-/*
- * The pass over a table.
- *
- * Rows are collected into batches and then sketched column by column, so that each column's
- * sketches stay in the processor's cache while they are used, however many columns there are.
- */
+/* A gather from start to end: reads a table into a digest, and stores what that has learned. */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
-#include "access/tableam.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
@@ -19,53 +15,16 @@
 
 #include "compat.h"
 #include "settings.h"
-#include "stats/column_sketch.h"
-#include "stats/format.h"
 #include "stats/freshness.h"
 #include "stats/gather.h"
-#include "stats/sparse_rows.h"
-#include "stats/value_type.h"
+#include "stats/parallel_scan.h"
 
-/* Shares of maintenance_work_mem. The sample gets what the sketches leave. */
-#define SKETCH_SHARE 0.45
-#define BATCH_SHARE 0.05
-#define SLACK_SHARE 0.1 /* for the allocator, and for finishing a column */
-
-/* The most of the sample's memory that the rows of mostly-null columns may take. */
-#define SPARSE_SHARE 0.2
-
-/* Not a power of two, or all columns' batches would compete for the same cache lines. */
-#define MAX_BATCH_ROWS 2040
-#define MAX_BATCH_BYTES ((Size) 1024 * 1024)
-
-typedef struct PassColumn
-{
-	AttrNumber attnum;
-	int16 length;
-	bool by_value;
-	int nbatched;
-	Datum *batch;
-	ColumnSketch *sketch; /* NULL if the column only counts toward the table's size */
-} PassColumn;
-
-typedef struct Pass
+typedef struct Output
 {
 	Relation table;
-	TableSummary summary;
-	int ncolumns;
-	PassColumn *columns;
-	Bitmapset *sampled;
-	SampleBuilder *sample;
-	Size sample_memory;
-	SparseRows *sparse;
-	MemoryContext scratch;
-
-	int batch_rows;
-	int max_batch_rows;
-	Size batch_bytes; /* copies of the batch's values that are passed by reference */
-	Size max_batch_bytes;
-	char *batch_data;
-} Pass;
+	Digest *digest;
+	TableSummary *summary;
+} Output;
 
 Bitmapset *
 stats_eligible_columns(Relation table)
@@ -110,193 +69,63 @@ columns_to_keep(Relation table, const Bitmapset *gathered)
 	return kept;
 }
 
-static SketchSizes
-choose_sketch_sizes(const Pass *pass, double memory, int nsketches)
+DigestShape
+stats_digest_shape(Relation table, const Bitmapset *attnums)
 {
-	int precision = sketch_hll_precision(cbo_ndv_error / 100);
-	double max_rows = (double) pass->summary.stats.pages * MaxHeapTuplesPerPage;
-	SketchSizes sizes =
-	    column_sketch_sizes((Size) (memory / Max(nsketches, 1)), precision, max_rows);
-
-	if (sizes.hll_precision < precision)
-		ereport(NOTICE,
-		        (errmsg("distinct counts of table \"%s\" may be less precise than cbo.ndv_error",
-		                RelationGetRelationName(pass->table)),
-		         errdetail("Sketches for %d columns do not fit in memory at full size.", nsketches),
-		         errhint("Increase maintenance_work_mem, or gather fewer columns at a time.")));
-	return sizes;
+	return (DigestShape){.sketched = bms_copy(attnums),
+	                     .sampled = bms_union(attnums, columns_to_keep(table, attnums)),
+	                     .sample_rows = cbo_sample_rows,
+	                     .max_rows = INFINITY,
+	                     .memory = (Size) maintenance_work_mem * 1024,
+	                     .nshares = 1};
 }
 
-/* Divides maintenance_work_mem, and creates the sketches, the batch and the sample. */
-static void
-prepare(Pass *pass, const Bitmapset *attnums)
+TableSummary
+stats_begin_summary(Relation table)
 {
-	TupleDesc desc = RelationGetDescr(pass->table);
-	double memory = maintenance_work_mem * 1024.0;
-	double sample_memory = memory * (1 - BATCH_SHARE - SLACK_SHARE);
-	int nsketches = bms_num_members(attnums);
-	SketchSizes sizes = choose_sketch_sizes(pass, memory * SKETCH_SHARE, nsketches);
-	double batch_half = memory * BATCH_SHARE / 2;
+	TableSummary summary = {.filenode = table->rd_rel->relfilenode,
+	                        .natts = RelationGetNumberOfAttributes(table),
+	                        .stats.gathered_at = GetCurrentTimestamp()};
 
-	pass->max_batch_rows =
-	    (int) Max(1, Min(batch_half / sizeof(Datum) / Max(nsketches, 1), MAX_BATCH_ROWS));
-	pass->max_batch_bytes = Min((Size) batch_half, MAX_BATCH_BYTES);
-	pass->batch_data = palloc(pass->max_batch_bytes);
-	pass->columns = palloc0(desc->natts * sizeof(PassColumn));
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-
-		if (attribute->attisdropped)
-			continue;
-
-		PassColumn *column = &pass->columns[pass->ncolumns++];
-
-		column->attnum = attribute->attnum;
-		column->length = attribute->attlen;
-		column->by_value = attribute->attbyval;
-		if (!bms_is_member(column->attnum, attnums))
-			continue;
-		column->batch = palloc(pass->max_batch_rows * sizeof(Datum));
-		column->sketch = column_sketch_create(attribute, sizes);
-		sample_memory -= (double) column_sketch_memory(attribute, sizes);
-	}
-	pass->sample = sample_builder_create(desc, pass->sampled, cbo_sample_rows);
-	pass->sample_memory = (Size) Max(sample_memory, 0);
-	sample_builder_limit_memory(pass->sample, pass->sample_memory);
-	pass->sparse = sparse_rows_create(desc, pass->sampled, cbo_sample_rows,
-	                                  (Size) ((double) pass->sample_memory * SPARSE_SHARE));
+	if (!RELKIND_HAS_STORAGE(table->rd_rel->relkind))
+		return summary;
+	summary.stats.pages = RelationGetNumberOfBlocks(table);
+	summary.stats.total_bytes = (double) DatumGetInt64(
+	    OidFunctionCall1(F_PG_TABLE_SIZE, ObjectIdGetDatum(RelationGetRelid(table))));
+	return summary;
 }
 
 static void
-sample_row(Pass *pass, TupleTableSlot *slot)
+summarize(const Digest *digest, TableSummary *summary)
 {
-	if (sparse_rows_add(pass->sparse, slot))
-	{
-		Size taken = Min(sample_builder_memory(pass->sparse->sample), pass->sample_memory);
+	TableStats *stats = &summary->stats;
 
-		sample_builder_limit_memory(pass->sample, pass->sample_memory - taken);
-	}
-	sample_builder_add(pass->sample, slot);
-}
-
-static void
-finish_samples(Pass *pass)
-{
-	TableStats *stats = &pass->summary.stats;
-
-	stats->sample_rows = sample_builder_rows(pass->sample);
-	stats->sparse_columns = sparse_rows_finish(pass->sparse, stats->sample_rows);
+	stats->rows = (double) digest->rows;
+	stats->scanned_fraction = digest->fraction;
+	stats->raw_bytes = digest->unsketched_bytes;
+	stats->sample_rows = sample_builder_rows(digest->sample);
+	summary->sample_sizes = palloc0(summary->natts * sizeof(uint32));
+	stats->sparse_columns = sparse_rows_finish(digest->sparse, stats->sample_rows);
 	if (stats->sparse_columns == NULL)
 		return;
-	stats->sparse_rows = (double) pass->sparse->offered_rows;
-	stats->sparse_sample_rows = sample_builder_rows(pass->sparse->sample);
-	pass->summary.sparse_sample_sizes = palloc0(pass->summary.natts * sizeof(uint32));
-}
-
-static void
-flush_batch(Pass *pass)
-{
-	MemoryContext caller = MemoryContextSwitchTo(pass->scratch);
-
-	for (int i = 0; i < pass->ncolumns; i++)
-	{
-		PassColumn *column = &pass->columns[i];
-
-		if (column->sketch != NULL)
-			column_sketch_add(column->sketch, column->batch, column->nbatched);
-		column->nbatched = 0;
-	}
-	MemoryContextSwitchTo(caller);
-	pass->batch_rows = 0;
-	pass->batch_bytes = 0;
-}
-
-/* The value lies in a buffer that the scan will leave, so the batch needs its own copy. */
-static inline void
-batch_by_reference(Pass *pass, PassColumn *column, Datum value)
-{
-	Size size = column->length > 0 ? (Size) column->length : VARSIZE_ANY(DatumGetPointer(value));
-
-	if (pass->batch_bytes + size > pass->max_batch_bytes)
-	{
-		column->batch[column->nbatched++] = value;
-		flush_batch(pass);
-		return;
-	}
-
-	char *copy = pass->batch_data + pass->batch_bytes;
-
-	memcpy(copy, DatumGetPointer(value), size);
-	pass->batch_bytes += MAXALIGN(size);
-	column->batch[column->nbatched++] = PointerGetDatum(copy);
-}
-
-static void
-batch_row(Pass *pass, TupleTableSlot *slot)
-{
-	PassColumn *end = pass->columns + pass->ncolumns;
-
-	slot_getallattrs(slot);
-	for (PassColumn *column = pass->columns; column < end; column++)
-	{
-		Datum value = slot->tts_values[column->attnum - 1];
-
-		if (slot->tts_isnull[column->attnum - 1])
-			continue;
-		if (column->sketch == NULL)
-			pass->summary.stats.raw_bytes += (double) value_width(column->length, value);
-		else if (column->by_value)
-			column->batch[column->nbatched++] = value;
-		else
-			batch_by_reference(pass, column, value);
-	}
-	if (++pass->batch_rows == pass->max_batch_rows)
-		flush_batch(pass);
-}
-
-/*
- * The newest snapshot, as an older one may see a rewritten table as empty; and from the first
- * block, as the sample depends on the order of the rows.
- */
-static void
-scan_table(Pass *pass)
-{
-	PushActiveSnapshot(GetLatestSnapshot());
-	pass->summary.stats.mark = freshness_begin_gather(pass->table, GetActiveSnapshot());
-
-	TableScanDesc scan =
-	    table_beginscan_strat(pass->table, GetActiveSnapshot(), 0, NULL, true, false);
-	TupleTableSlot *slot = table_slot_create(pass->table, NULL);
-	int64 rows = 0;
-
-	for (; table_scan_getnextslot(scan, ForwardScanDirection, slot); rows++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		batch_row(pass, slot);
-		sample_row(pass, slot);
-	}
-	flush_batch(pass);
-	ExecDropSingleTupleTableSlot(slot);
-	table_endscan(scan);
-	PopActiveSnapshot();
-	pass->summary.stats.rows = (double) rows;
-	finish_samples(pass);
+	stats->sparse_rows = (double) digest->sparse->offered_rows;
+	stats->sparse_sample_rows = sample_builder_rows(digest->sparse->sample);
+	summary->sparse_sample_sizes = palloc0(summary->natts * sizeof(uint32));
 }
 
 /* Stores what is in the buffer, and empties it. */
 static void
-write_piece(const Pass *pass, PieceKind kind, AttrNumber attnum, StringInfo body)
+write_piece(const Output *out, PieceKind kind, AttrNumber attnum, StringInfo body)
 {
-	PieceLabel label = {.gathered_at = pass->summary.stats.gathered_at,
-	                    .relid = RelationGetRelid(pass->table),
-	                    .row_type = pass->table->rd_rel->reltype,
+	PieceLabel label = {.gathered_at = out->summary->stats.gathered_at,
+	                    .relid = RelationGetRelid(out->table),
+	                    .row_type = out->table->rd_rel->reltype,
 	                    .attnum = attnum,
 	                    .kind = (int16) kind};
 
 	if (attnum != WHOLE_TABLE)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(pass->table), attnum - 1);
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(out->table), attnum - 1);
 
 		label.type = attribute->atttypid;
 		label.typmod = attribute->atttypmod;
@@ -307,24 +136,24 @@ write_piece(const Pass *pass, PieceKind kind, AttrNumber attnum, StringInfo body
 }
 
 static void
-write_column(Pass *pass, const PassColumn *column, StringInfo body)
+write_column(Output *out, const DigestColumn *column, StringInfo body)
 {
 	AttrNumber attnum = column->attnum;
-	ValueLayout layout = stats_layout_of(TupleDescAttr(RelationGetDescr(pass->table), attnum - 1));
-	SampleColumn *sample = sample_builder_next_column(pass->sample);
+	ValueLayout layout = stats_layout_of(TupleDescAttr(RelationGetDescr(out->table), attnum - 1));
+	SampleColumn *sample = sample_builder_next_column(out->digest->sample);
 	ColumnDistribution distribution;
 	ColumnStats stats;
 
-	if (sample->nrows > 0 || pass->summary.stats.rows == 0)
+	if (sample->nrows > 0 || out->summary->stats.rows == 0)
 	{
-		pass->summary.sample_sizes[attnum - 1] = stats_encode_sample(body, sample, layout);
-		write_piece(pass, PIECE_SAMPLE, attnum, body);
+		out->summary->sample_sizes[attnum - 1] = stats_encode_sample(body, sample, layout);
+		write_piece(out, PIECE_SAMPLE, attnum, body);
 	}
-	if (pass->summary.stats.sparse_sample_rows > 0)
+	if (out->summary->stats.sparse_sample_rows > 0)
 	{
-		pass->summary.sparse_sample_sizes[attnum - 1] =
-		    stats_encode_sample(body, sample_builder_next_column(pass->sparse->sample), layout);
-		write_piece(pass, PIECE_SPARSE_SAMPLE, attnum, body);
+		out->summary->sparse_sample_sizes[attnum - 1] = stats_encode_sample(
+		    body, sample_builder_next_column(out->digest->sparse->sample), layout);
+		write_piece(out, PIECE_SPARSE_SAMPLE, attnum, body);
 	}
 	if (column->sketch == NULL)
 		return;
@@ -335,28 +164,29 @@ write_column(Pass *pass, const PassColumn *column, StringInfo body)
 	enlargeStringInfo(body, hll_size);
 	sketch_hll_encode(hll, (uint8 *) body->data);
 	body->len = hll_size;
-	write_piece(pass, PIECE_HLL, attnum, body);
+	write_piece(out, PIECE_HLL, attnum, body);
 
-	column_sketch_finish(column->sketch, pass->summary.stats.rows, sample, &stats, &distribution);
-	stats.mark = pass->summary.stats.mark;
+	column_sketch_finish(column->sketch, out->summary->stats.rows, sample, &stats, &distribution);
+	stats.mark = out->summary->stats.mark;
 	stats.distribution_bytes = stats_encode_distribution(body, &distribution, layout);
-	write_piece(pass, PIECE_DISTRIBUTION, attnum, body);
+	write_piece(out, PIECE_DISTRIBUTION, attnum, body);
 	stats_encode_column(body, &stats, layout);
-	write_piece(pass, PIECE_SUMMARY, attnum, body);
-	pass->summary.stats.raw_bytes += column_sketch_total_width(column->sketch);
+	write_piece(out, PIECE_SUMMARY, attnum, body);
+	out->summary->stats.raw_bytes += column_sketch_total_width(column->sketch);
 }
 
 static void
-delete_old_pieces(const Pass *pass, const Bitmapset *kept)
+delete_old_pieces(const Output *out)
 {
-	Oid relid = RelationGetRelid(pass->table);
+	Bitmapset *kept = bms_difference(out->digest->shape.sampled, out->digest->shape.sketched);
+	Oid relid = RelationGetRelid(out->table);
 
 	if (bms_is_empty(kept))
 	{
 		stats_store_delete(relid, PIECE_ANY, ANY_ATTRIBUTE);
 		return;
 	}
-	for (int attnum = WHOLE_TABLE; attnum <= pass->summary.natts; attnum++)
+	for (int attnum = WHOLE_TABLE; attnum <= out->summary->natts; attnum++)
 	{
 		stats_store_delete(relid, bms_is_member(attnum, kept) ? PIECE_SAMPLE : PIECE_ANY, attnum);
 		stats_store_delete(relid, PIECE_SPARSE_SAMPLE, attnum);
@@ -364,72 +194,110 @@ delete_old_pieces(const Pass *pass, const Bitmapset *kept)
 }
 
 static void
-write_table(Pass *pass)
+write_table(Output *out)
 {
 	StringInfoData body;
 
 	initStringInfo(&body);
-	for (int i = 0; i < pass->ncolumns; i++)
+	for (int i = 0; i < out->digest->ncolumns; i++)
 	{
-		if (!bms_is_member(pass->columns[i].attnum, pass->sampled))
+		if (!bms_is_member(out->digest->columns[i].attnum, out->digest->shape.sampled))
 			continue;
 
-		MemoryContext caller = MemoryContextSwitchTo(pass->scratch);
+		MemoryContext caller = MemoryContextSwitchTo(out->digest->scratch);
 
-		write_column(pass, &pass->columns[i], &body);
+		write_column(out, &out->digest->columns[i], &body);
 		MemoryContextSwitchTo(caller);
-		MemoryContextReset(pass->scratch);
+		MemoryContextReset(out->digest->scratch);
 	}
-	stats_encode_table(&body, &pass->summary);
-	write_piece(pass, PIECE_SUMMARY, WHOLE_TABLE, &body);
+	stats_encode_table(&body, out->summary);
+	write_piece(out, PIECE_SUMMARY, WHOLE_TABLE, &body);
+}
+
+void
+stats_store_digest(Relation table, Digest *digest, TableSummary *summary)
+{
+	Output out = {table, digest, summary};
+
+	digest_flush(digest);
+	summarize(digest, summary);
+	delete_old_pieces(&out);
+	write_table(&out);
+	stats_store_publish(RelationGetRelid(table));
+}
+
+/* A type's functions are the owner's choice. */
+OwnerScope
+stats_become_owner(Relation table)
+{
+	OwnerScope scope;
+
+	GetUserIdAndSecContext(&scope.user, &scope.security);
+	SetUserIdAndSecContext(table->rd_rel->relowner, scope.security | SECURITY_RESTRICTED_OPERATION);
+	scope.settings_level = NewGUCNestLevel();
+	compat_restrict_search_path();
+	return scope;
+}
+
+void
+stats_leave_owner(OwnerScope scope)
+{
+	AtEOXact_GUC(false, scope.settings_level);
+	SetUserIdAndSecContext(scope.user, scope.security);
 }
 
 static void
-gather_table(Relation table, const Bitmapset *attnums)
+warn_if_imprecise(Relation table, const DigestShape *shape)
 {
-	Oid relid = RelationGetRelid(table);
-	Bitmapset *kept = columns_to_keep(table, attnums);
-	Pass pass = {.table = table, .sampled = bms_union(attnums, kept)};
-	TableSummary *summary = &pass.summary;
+	if (!digest_is_precise(shape))
+		ereport(NOTICE,
+		        (errmsg("distinct counts of table \"%s\" may be less precise than cbo.ndv_error",
+		                RelationGetRelationName(table)),
+		         errdetail("Sketches for %d columns do not fit in memory at full size.",
+		                   bms_num_members(shape->sketched)),
+		         errhint("Increase maintenance_work_mem, or gather fewer columns at a time.")));
+}
 
-	pass.scratch =
-	    AllocSetContextCreate(CurrentMemoryContext, "pg_cbo column", ALLOCSET_DEFAULT_SIZES);
-	summary->filenode = table->rd_rel->relfilenode;
-	summary->natts = RelationGetNumberOfAttributes(table);
-	summary->sample_sizes = palloc0(summary->natts * sizeof(uint32));
-	summary->stats.gathered_at = GetCurrentTimestamp();
-	summary->stats.scanned_fraction = 1;
-	summary->stats.pages = RelationGetNumberOfBlocks(table);
-	summary->stats.total_bytes =
-	    (double) DatumGetInt64(OidFunctionCall1(F_PG_TABLE_SIZE, ObjectIdGetDatum(relid)));
+/* By the newest snapshot, as an older one may see a rewritten table as empty. */
+static Digest *
+read_table(Relation table, DigestShape shape, TableSummary *summary)
+{
+	PushActiveSnapshot(GetLatestSnapshot());
+	summary->stats.mark = freshness_begin_gather(table, GetActiveSnapshot());
 
-	prepare(&pass, attnums);
-	scan_table(&pass);
-	delete_old_pieces(&pass, kept);
-	write_table(&pass);
-	stats_store_publish(relid);
+	BlockChoice choice = block_scan_choose(table, RelationGetNumberOfBlocks(table));
+
+	shape.max_rows = (double) choice.pages * MaxHeapTuplesPerPage;
+	shape.is_partial = choice.chosen_pages < choice.pages;
+	warn_if_imprecise(table, &shape);
+
+	Digest *digest = parallel_scan(table, &choice, shape);
+
+	PopActiveSnapshot();
+	if (shape.is_partial)
+		digest_extrapolate(digest, (double) choice.chosen_pages / choice.pages);
+	return digest;
+}
+
+void
+stats_gather_rows(Relation table, const Bitmapset *attnums, int sample_rows)
+{
+	MemoryContext context =
+	    AllocSetContextCreate(CurrentMemoryContext, "pg_cbo table", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	OwnerScope scope = stats_become_owner(table);
+	DigestShape shape = stats_digest_shape(table, attnums);
+	TableSummary summary = stats_begin_summary(table);
+
+	shape.sample_rows = sample_rows;
+	stats_store_digest(table, read_table(table, shape, &summary), &summary);
+	stats_leave_owner(scope);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
 }
 
 void
 stats_gather(Relation table, const Bitmapset *attnums)
 {
-	/* Blocks stay small, so that little of maintenance_work_mem is allocated and unused. */
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_cbo gather", 0,
-	                                              ALLOCSET_DEFAULT_INITSIZE, (Size) 64 * 1024);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	Oid user;
-	int security;
-
-	/* A type's functions are the owner's choice. An error restores all this by aborting. */
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
-
-	int settings_level = NewGUCNestLevel();
-
-	compat_restrict_search_path();
-	gather_table(table, attnums);
-	AtEOXact_GUC(false, settings_level);
-	SetUserIdAndSecContext(user, security);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
+	stats_gather_rows(table, attnums, cbo_sample_rows);
 }

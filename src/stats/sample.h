@@ -13,6 +13,8 @@
 #include "executor/tuptable.h"
 #include "nodes/bitmapset.h"
 
+#include "stats/byte_stream.h"
+
 /* Codes and row numbers fit in 16 bits, with room for the reserved ones. */
 #define SAMPLE_MAX_ROWS 65000
 
@@ -42,6 +44,24 @@ extern SampleColumn **sample_builder_finish(SampleBuilder *builder);
 extern void sample_builder_limit_memory(SampleBuilder *builder, Size bytes);
 extern int sample_builder_rows(const SampleBuilder *builder);
 extern Size sample_builder_memory(const SampleBuilder *builder);
+
+/* For builders that see different rows of one table. Call it before the first row. */
+extern void sample_builder_reseed(SampleBuilder *builder, int stream);
+
+/* Makes room for merges to bring the sample up to this many rows. */
+extern void sample_builder_allow_rows(SampleBuilder *builder, int max_rows);
+
+/* Takes each row that was offered so far to stand for this many. */
+extern void sample_builder_scale(SampleBuilder *builder, double factor);
+
+/* A merge leaves a uniform sample of the rows that both were offered, which have the same columns.
+ */
+extern void sample_builder_serialize(const SampleBuilder *builder, ByteSink *sink);
+extern void sample_builder_merge_serialized(SampleBuilder *builder, ByteSource *source);
+
+/* The columns, by attribute number, are a finished sample of "nrows" rows out of "population". */
+extern void sample_builder_merge_columns(SampleBuilder *builder, SampleColumn *const *columns,
+                                         int nrows, int64 population);
 
 /* Instead of finishing at once: one column with each call, in order of attribute number. */
 extern SampleColumn *sample_builder_next_column(SampleBuilder *builder);

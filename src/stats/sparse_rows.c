@@ -7,13 +7,15 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "access/htup_details.h"
+
 #include "stats/sparse_rows.h"
 
 /* The columns together may have a value for every this many rows, and a few more. */
 #define ROWS_PER_VALUE 8
 #define SPARE_VALUES 256
-
-#define MOST_SPARSE_ROWS 16000
 
 /* It is stored if a row has this many times the chance to be in it as in the table's sample. */
 #define WORTHWHILE_GAIN 2.0
@@ -43,6 +45,13 @@ give_up_fullest_column(SparseRows *sparse)
 	*fullest = sparse->columns[--sparse->ncolumns];
 }
 
+static void
+give_up_full_columns(SparseRows *sparse)
+{
+	while (sparse->values > sparse->table_rows / ROWS_PER_VALUE + SPARE_VALUES)
+		give_up_fullest_column(sparse);
+}
+
 bool
 sparse_rows_add(SparseRows *sparse, TupleTableSlot *slot)
 {
@@ -59,9 +68,75 @@ sparse_rows_add(SparseRows *sparse, TupleTableSlot *slot)
 		return false;
 	sparse->offered_rows++;
 	sample_builder_add(sparse->sample, slot);
-	while (sparse->values > sparse->table_rows / ROWS_PER_VALUE + SPARE_VALUES)
-		give_up_fullest_column(sparse);
+	give_up_full_columns(sparse);
 	return true;
+}
+
+void
+sparse_rows_scale(SparseRows *sparse, double factor)
+{
+	sparse->values = 0;
+	for (int i = 0; i < sparse->ncolumns; i++)
+	{
+		sparse->columns[i].values = (int64) rint((double) sparse->columns[i].values * factor);
+		sparse->values += sparse->columns[i].values;
+	}
+	sparse->table_rows = (int64) rint((double) sparse->table_rows * factor);
+	sparse->offered_rows = (int64) rint((double) sparse->offered_rows * factor);
+	sample_builder_scale(sparse->sample, factor);
+}
+
+/* Only a column that neither side gave up has had all its rows offered. */
+void
+sparse_rows_merge_counts(SparseRows *sparse, const SparseRows *other)
+{
+	int kept = 0;
+
+	sparse->values = 0;
+	for (int i = 0; i < sparse->ncolumns; i++)
+	{
+		SparseColumn column = sparse->columns[i];
+
+		for (int j = 0; j < other->ncolumns; j++)
+		{
+			if (other->columns[j].attnum != column.attnum)
+				continue;
+			column.values += other->columns[j].values;
+			sparse->values += column.values;
+			sparse->columns[kept++] = column;
+			break;
+		}
+	}
+	sparse->ncolumns = kept;
+	sparse->table_rows += other->table_rows;
+	sparse->offered_rows += other->offered_rows;
+	give_up_full_columns(sparse);
+}
+
+void
+sparse_rows_serialize(const SparseRows *sparse, ByteSink *sink)
+{
+	SINK_PUT(sink, sparse->table_rows);
+	SINK_PUT(sink, sparse->offered_rows);
+	SINK_PUT(sink, sparse->ncolumns);
+	byte_sink_write(sink, sparse->columns, sparse->ncolumns * sizeof(SparseColumn));
+	sample_builder_serialize(sparse->sample, sink);
+}
+
+void
+sparse_rows_merge_serialized(SparseRows *sparse, ByteSource *source)
+{
+	SparseRows other = {0};
+
+	SOURCE_GET(source, other.table_rows);
+	SOURCE_GET(source, other.offered_rows);
+	SOURCE_GET(source, other.ncolumns);
+	byte_source_require(other.ncolumns >= 0 && other.ncolumns <= MaxHeapAttributeNumber);
+	other.columns = palloc(other.ncolumns * sizeof(SparseColumn));
+	byte_source_read(source, other.columns, other.ncolumns * sizeof(SparseColumn));
+	sparse_rows_merge_counts(sparse, &other);
+	pfree(other.columns);
+	sample_builder_merge_serialized(sparse->sample, source);
 }
 
 Bitmapset *

@@ -4,6 +4,8 @@
 
 #include "stats/sample.h"
 
+#define MOST_SPARSE_ROWS 16000
+
 typedef struct SparseColumn
 {
 	AttrNumber attnum;
@@ -25,6 +27,13 @@ extern SparseRows *sparse_rows_create(TupleDesc desc, const Bitmapset *attnums, 
 
 /* The slot must be fully deformed. Returns whether the sample was offered the row. */
 extern bool sparse_rows_add(SparseRows *sparse, TupleTableSlot *slot);
+
+extern void sparse_rows_scale(SparseRows *sparse, double factor);
+extern void sparse_rows_serialize(const SparseRows *sparse, ByteSink *sink);
+extern void sparse_rows_merge_serialized(SparseRows *sparse, ByteSource *source);
+
+/* Merges the counts of other rows of the table. The caller merges their sample. */
+extern void sparse_rows_merge_counts(SparseRows *sparse, const SparseRows *other);
 
 /* The mostly-null columns, or NULL if the table's own sample serves them about as well. */
 extern Bitmapset *sparse_rows_finish(const SparseRows *sparse, int table_sample_rows);

@@ -1,0 +1,145 @@
+/* Reads a table's blocks into a digest. */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/tableam.h"
+#include "miscadmin.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "settings.h"
+#include "sketch/mix.h"
+#include "stats/block_scan.h"
+
+/*
+ * Many short runs make a better sample, and long ones are quicker to read. Shares take turns with
+ * the runs, so that each gets about as many rows, and always the same ones.
+ */
+#define WANTED_RUNS 4096
+#define MAX_SAMPLED_RUN_PAGES 32
+#define WANTED_TURNS 256
+
+typedef struct BlockScan
+{
+	TableScanDesc scan;
+	TupleTableSlot *slot;
+	Digest *digest;
+} BlockScan;
+
+bool
+block_scan_is_divisible(Relation table)
+{
+	return table->rd_tableam == GetHeapamTableAmRoutine();
+}
+
+/* Each run by itself, as the estimate of distinct values requires. The first always, so some is. */
+static bool
+is_chosen(const BlockChoice *choice, uint64 run)
+{
+	return run == 0 || (double) (sketch_mix(run) >> 11) * 0x1p-53 < choice->chance;
+}
+
+static BlockNumber
+pages_of_run(const BlockChoice *choice, uint64 run)
+{
+	uint64 first = run * choice->run_pages;
+
+	return first < choice->pages ? (BlockNumber) Min(choice->run_pages, choice->pages - first) : 0;
+}
+
+BlockChoice
+block_scan_choose(Relation table, BlockNumber pages)
+{
+	BlockChoice choice = {.pages = pages,
+	                      .run_pages = Max(pages / WANTED_TURNS, 1),
+	                      .chance = 1,
+	                      .chosen_pages = pages};
+
+	if (cbo_full_scan_limit == 0 || pages <= (BlockNumber) cbo_full_scan_limit ||
+	    !block_scan_is_divisible(table))
+		return choice;
+	choice.run_pages = Max(1, Min(cbo_full_scan_limit / WANTED_RUNS, MAX_SAMPLED_RUN_PAGES));
+	choice.chance = (double) cbo_full_scan_limit / pages;
+	choice.chosen_pages = 0;
+	for (uint64 run = 0; pages_of_run(&choice, run) > 0; run++)
+		choice.chosen_pages += is_chosen(&choice, run) ? pages_of_run(&choice, run) : 0;
+	return choice;
+}
+
+/* From the first block, as the sample depends on the order of the rows. */
+static BlockScan
+begin_scan(Relation table, Digest *digest)
+{
+	return (BlockScan){table_beginscan_strat(table, GetActiveSnapshot(), 0, NULL, true, false),
+	                   table_slot_create(table, NULL), digest};
+}
+
+static void
+end_scan(BlockScan *scan)
+{
+	digest_flush(scan->digest);
+	ExecDropSingleTupleTableSlot(scan->slot);
+	table_endscan(scan->scan);
+}
+
+static void
+read_rows(BlockScan *scan)
+{
+	while (table_scan_getnextslot(scan->scan, ForwardScanDirection, scan->slot))
+	{
+		CHECK_FOR_INTERRUPTS();
+		digest_add_row(scan->digest, scan->slot);
+	}
+}
+
+static void
+read_range(BlockScan *scan, BlockNumber first, BlockNumber count)
+{
+	table_rescan(scan->scan, NULL);
+
+	BlockNumber pages = ((HeapScanDesc) scan->scan)->rs_nblocks;
+
+	if (first >= pages || count == 0)
+		return;
+	heap_setscanlimits(scan->scan, first, Min(count, pages - first));
+	read_rows(scan);
+}
+
+static void
+read_share(BlockScan *scan, const BlockChoice *choice)
+{
+	const DigestShape *shape = &scan->digest->shape;
+	int64 turn = 0;
+
+	for (uint64 run = 0; pages_of_run(choice, run) > 0; run++)
+	{
+		if (!is_chosen(choice, run) || turn++ % shape->nshares != shape->share)
+			continue;
+		if (shape->is_partial)
+			digest_begin_cluster(scan->digest);
+		read_range(scan, (BlockNumber) run * choice->run_pages, pages_of_run(choice, run));
+	}
+}
+
+void
+block_scan_chosen(Relation table, const BlockChoice *choice, Digest *digest)
+{
+	BlockScan scan = begin_scan(table, digest);
+
+	if (digest->shape.nshares == 1 && !digest->shape.is_partial)
+		read_rows(&scan);
+	else
+		read_share(&scan, choice);
+	end_scan(&scan);
+}
+
+void
+block_scan_range(Relation table, BlockNumber first, BlockNumber count, Digest *digest)
+{
+	BlockScan scan = begin_scan(table, digest);
+
+	Assert(block_scan_is_divisible(table));
+	read_range(&scan, first, count);
+	end_scan(&scan);
+}
