@@ -109,11 +109,4 @@ SET from_collapse_limit = 1;
 SELECT shape(:'nested') LIKE '%(b c)%';
 RESET from_collapse_limit;
 
--- Tables that PostgreSQL may join partition by partition are left to it.
-CREATE TABLE halves (id int) PARTITION BY HASH (id);
-CREATE TABLE half_0 PARTITION OF halves FOR VALUES WITH (MODULUS 2, REMAINDER 0);
-CREATE TABLE half_1 PARTITION OF halves FOR VALUES WITH (MODULUS 2, REMAINDER 1);
-SET enable_partitionwise_join = on;
-SELECT searches('SELECT * FROM halves a JOIN halves b USING (id)');
-
 \i :teardown

@@ -200,6 +200,24 @@ compat_rel_is_topmost(PlannerInfo *root, const RelOptInfo *rel)
 #endif
 }
 
+/* ---- Hash joins ---- */
+
+#include "executor/nodeHash.h"
+
+/* An empty table, as the join makes it for itself. */
+static inline HashJoinTable
+compat_create_hash_table(HashJoinState *join)
+{
+	HashState *hash = (HashState *) innerPlanState(join);
+
+#if PG_VERSION_NUM >= 180000
+	return ExecHashTableCreate(hash);
+#else
+	return ExecHashTableCreate(hash, join->hj_HashOperators, join->hj_Collations,
+	                           join->hj_NullOuterTupleSlot != NULL);
+#endif
+}
+
 /* ---- Query trees ---- */
 
 #include "nodes/plannodes.h"

@@ -6,6 +6,7 @@
 #include "explain/option.h"
 #include "planner/hooks.h"
 #include "rewrite/rely.h"
+#include "runtime/join_memory.h"
 #include "settings.h"
 #include "stats/stats.h"
 #include "status.h"
@@ -23,4 +24,5 @@ _PG_init(void)
 	rely_init();
 	planner_hooks_install();
 	explain_option_init(); /* after the planner's hooks */
+	join_memory_init();    /* after whatever else wraps plan nodes */
 }

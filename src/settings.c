@@ -32,6 +32,11 @@ bool cbo_costmodel_extended = true;
 int cbo_join_shape = JOIN_SHAPE_BUSHY;
 int cbo_exhaustive_limit = 10;
 int cbo_planning_budget = 250;
+bool cbo_auto_convert_join = true;
+int cbo_mapjoin_size = -1;
+bool cbo_bucket_mapjoin = true;
+bool cbo_sortmerge_join = true;
+bool cbo_bucket_aggregation = true;
 bool cbo_force_rewrites = false;
 int cbo_force_variant = 0;
 bool cbo_decorrelation = true;
@@ -143,8 +148,8 @@ settings_define(void)
 	            "Selects how the hive estimator combines the keys of a join on several columns.",
 	            &cbo_correlated_multi_key_joins, multi_key_names);
 	define_real("cbo.deserialization_factor",
-	            "Sets the hive estimator's ratio of a table's raw size to its size on disk.",
-	            &cbo_deserialization_factor, 0.01, 1e3);
+	            "Scales the size of rows that no statistics describe.", &cbo_deserialization_factor,
+	            0.01, 1e3);
 
 	define_bool("cbo.costmodel_extended", "Costs joins by CPU, memory and I/O, not by rows alone.",
 	            &cbo_costmodel_extended);
@@ -155,6 +160,20 @@ settings_define(void)
 	define_int("cbo.planning_budget",
 	           "Sets the most work that the join searches of a query may do.", &cbo_planning_budget,
 	           0, INT_MAX, GUC_UNIT_MS);
+
+	define_bool("cbo.auto_convert_join", "Lets a join whose build side is small be a map join.",
+	            &cbo_auto_convert_join);
+	define_int("cbo.mapjoin_size",
+	           "Sets the most memory for a map join's table; -1 is the server's hash memory.",
+	           &cbo_mapjoin_size, -1, MAX_KILOBYTES, GUC_UNIT_KB);
+	define_bool("cbo.bucket_mapjoin",
+	            "Lets tables partitioned alike be hashed partition by partition.",
+	            &cbo_bucket_mapjoin);
+	define_bool("cbo.sortmerge_join",
+	            "Lets tables partitioned alike be merged partition by partition.",
+	            &cbo_sortmerge_join);
+	define_bool("cbo.bucket_aggregation", "Lets rows be grouped partition by partition.",
+	            &cbo_bucket_aggregation);
 
 	define_bool("cbo.force_rewrites", "Applies each legal rewrite whatever its cost, for tests.",
 	            &cbo_force_rewrites);

@@ -54,6 +54,13 @@ extern int cbo_join_shape; /* JoinShape */
 extern int cbo_exhaustive_limit;
 extern int cbo_planning_budget; /* ms */
 
+/* Join algorithms */
+extern bool cbo_auto_convert_join;
+extern int cbo_mapjoin_size; /* kB; -1 follows the server's hash memory */
+extern bool cbo_bucket_mapjoin;
+extern bool cbo_sortmerge_join;
+extern bool cbo_bucket_aggregation;
+
 /* Rewrites */
 extern bool cbo_force_rewrites;
 extern int cbo_force_variant;

@@ -8,6 +8,7 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
+#include "explain/join_strategy.h"
 #include "explain/tree.h"
 
 #define DEFAULT_SOURCE "postgres"
@@ -529,5 +530,8 @@ explain_build_tree(const QueryDesc *query, const Decisions *decisions)
 
 		builder.parents[member->child_relid] = (int) member->parent_relid;
 	}
-	return build_node((Place){.builder = &builder}, query->planstate);
+	TreeNode *tree = build_node((Place){.builder = &builder}, query->planstate);
+
+	explain_join_strategies(tree);
+	return tree;
 }

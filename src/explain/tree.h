@@ -24,6 +24,7 @@ typedef struct TreeNode
 	double actual_loops; /* 0 if it never ran */
 
 	PlanState *state;
+	int batches;   /* of a hash join that ran, otherwise 0 */
 	List *details; /* see explain/detail.h */
 
 	List *inputs; /* TreeNode; a join's outer input comes first */

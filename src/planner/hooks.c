@@ -8,6 +8,7 @@
 
 #include "explain/record.h"
 #include "monitor/activity.h"
+#include "planner/bucket_aggregate.h"
 #include "planner/column_statistics.h"
 #include "planner/fallback.h"
 #include "planner/hooks.h"
@@ -102,7 +103,7 @@ on_join_pathlist(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptI
                  JoinType type, JoinPathExtraData *extra)
 {
 	if (current_planning() != NULL)
-		capture_join(current_planning()->capture, outer, inner, type, extra);
+		capture_join(current_planning()->capture, join, outer, inner, type, extra);
 	if (next_join_pathlist != NULL)
 		next_join_pathlist(root, join, outer, inner, type, extra);
 }
@@ -123,7 +124,10 @@ on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, Re
                void *extra)
 {
 	if (current_planning() != NULL && stage == UPPERREL_GROUP_AGG)
+	{
+		finish_bucket_aggregation();
 		add_combining_paths(root, input, output, extra);
+	}
 	if (next_upper_paths != NULL)
 		next_upper_paths(root, stage, input, output, extra);
 }

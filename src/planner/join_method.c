@@ -13,6 +13,7 @@
 #include "estimate/units.h"
 #include "planner/access_cost.h"
 #include "planner/join_method.h"
+#include "planner/map_join.h"
 #include "planner/planning.h"
 #include "settings.h"
 
@@ -36,24 +37,28 @@ allow_join_methods(bool hash, bool merge, bool loop, bool material)
 	enable_material = material && user->enable_material;
 }
 
+static double
+hashed_bytes(const RelOptInfo *rel)
+{
+	return rel->rows * (rel->reltarget->width + HASH_ROW_OVERHEAD);
+}
+
 static bool
 fits_in_memory(const RelOptInfo *rel)
 {
-	return rel->rows * (rel->reltarget->width + HASH_ROW_OVERHEAD) <
-	       (double) get_hash_memory_limit();
+	return hashed_bytes(rel) < map_join_memory(1);
 }
 
 /* The pairs of rows that the call's clauses match, as far as the join's rows tell. */
 static double
-matched_pairs(const Joining *joining)
+matched_pairs(const JoinCall *call)
 {
-	const JoinCall *call = joining->call;
 	const RelOptInfo *preserved =
 	    bms_overlap(call->outer->relids, call->join.min_lefthand) ? call->outer : call->inner;
 
 	if (call->join.jointype == JOIN_ANTI)
-		return Max(preserved->rows - joining->join->rows, 1);
-	return joining->join->rows;
+		return Max(preserved->rows - call->result->rows, 1);
+	return call->result->rows;
 }
 
 static bool
@@ -81,11 +86,10 @@ count_borrowers(List *clauses)
  * from, since other joins share the clauses.
  */
 static RestrictInfo *
-lend_selectivities(const Joining *joining)
+lend_selectivities(const JoinCall *call)
 {
-	const JoinCall *call = joining->call;
 	RestrictInfo *saved = palloc(sizeof(RestrictInfo) * list_length(call->clauses));
-	double matches = matched_pairs(joining);
+	double matches = matched_pairs(call);
 	Selectivity of_pairs = Min(matches / Max(call->outer->rows * call->inner->rows, 1), 1);
 	Selectivity of_outer_rows = Min(matches / Max(call->outer->rows, 1), 1);
 	Selectivity bucket = Min(2 * of_pairs, 1); /* PostgreSQL charges for half of a bucket */
@@ -214,18 +218,104 @@ priced_inner_paths(const Joining *joining)
 }
 
 static void
+repeat_call(PlannerInfo *root, JoinCall *call)
+{
+	add_paths_to_joinrel(root, call->result, call->outer, call->inner, call->type, &call->join,
+	                     call->clauses);
+}
+
+/* Prices hash joins with the memory that each of this many copies will be given. */
+static void
+repeat_call_for_copies(PlannerInfo *root, JoinCall *call, int copies)
+{
+	double multiplier = hash_mem_multiplier;
+
+	hash_mem_multiplier = hash_multiplier_for(map_join_memory(copies));
+	repeat_call(root, call);
+	hash_mem_multiplier = multiplier;
+}
+
+/* Under the threshold each worker has its own table; over it they share one, or use batches. */
+static void
+add_partial_paths_by_threshold(PlannerInfo *root, JoinCall *call)
+{
+	RelOptInfo *join = call->result;
+	List *serial = join->pathlist;
+	List *earlier = join->partial_pathlist;
+	int copies = ((Path *) linitial(call->outer->partial_pathlist))->parallel_workers +
+	             parallel_leader_participation;
+	double bytes = hashed_bytes(call->inner);
+	ListCell *cell;
+
+	join->pathlist = join->partial_pathlist = NIL;
+	enable_parallel_hash &= bytes * copies > map_join_threshold(copies);
+	repeat_call_for_copies(root, call, copies);
+	enable_parallel_hash = current_planning()->user_settings.enable_parallel_hash;
+
+	List *made = join->partial_pathlist;
+
+	join->pathlist = serial;
+	join->partial_pathlist = earlier;
+	foreach (cell, made)
+	{
+		Path *path = lfirst(cell);
+
+		if (!IsA(path, HashPath) || path->parallel_aware || !map_join_is_refused(bytes, copies))
+			add_partial_path(join, path);
+	}
+}
+
+static void
+add_paths_by_threshold(PlannerInfo *root, JoinCall *call)
+{
+	List *partial;
+
+	if (call->outer->partial_pathlist != NIL)
+		add_partial_paths_by_threshold(root, call);
+	partial = call->result->partial_pathlist;
+	call->result->partial_pathlist = NIL;
+
+	/* Where hashing alone is allowed, the search or a hint has chosen it. */
+	if (enable_nestloop && map_join_is_refused(hashed_bytes(call->inner), 1))
+		enable_hashjoin = false;
+	repeat_call_for_copies(root, call, 1);
+	call->result->partial_pathlist = partial;
+}
+
+void
+add_call_paths(PlannerInfo *root, JoinCall *call)
+{
+	RestrictInfo *saved = lend_selectivities(call);
+
+	if (enable_hashjoin && map_join_is_tuned())
+		add_paths_by_threshold(root, call);
+	else
+		repeat_call(root, call);
+	restore_selectivities(call->clauses, saved);
+	allow_join_methods(true, true, true, true);
+}
+
+bool
+has_allowed_path(const RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach (cell, rel->pathlist)
+		if (((Path *) lfirst(cell))->param_info == NULL && !compat_path_is_disabled(lfirst(cell)))
+			return true;
+	return false;
+}
+
+static void
 add_paths(const Joining *joining, List *inner_paths)
 {
 	JoinCall *call = joining->call;
 	List *usual_paths = call->inner->cheapest_parameterized_paths;
-	RestrictInfo *saved = lend_selectivities(joining);
 
+	call->result = joining->join;
 	call->inner->cheapest_parameterized_paths = inner_paths;
-	add_paths_to_joinrel(joining->problem->root, joining->join, call->outer, call->inner,
-	                     call->type, &call->join, call->clauses);
+	add_call_paths(joining->problem->root, call);
 	call->inner->cheapest_parameterized_paths = usual_paths;
-	restore_selectivities(call->clauses, saved);
-	allow_join_methods(true, true, true, true);
 }
 
 static bool

@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "explain/record.h"
+#include "planner/bucket_join.h"
 #include "planner/join_method.h"
 #include "planner/join_paths.h"
 #include "planner/planning.h"
@@ -23,6 +24,7 @@
 typedef struct JoinCapture
 {
 	List *calls;
+	List *partition_calls;
 } JoinCapture;
 
 /* A set of relations that some proposal joins, and the ways in which it is to be made. */
@@ -42,8 +44,8 @@ typedef struct PathBuilder
 } PathBuilder;
 
 void
-capture_join(JoinCapture *capture, RelOptInfo *outer, RelOptInfo *inner, JoinType type,
-             const JoinPathExtraData *extra)
+capture_join(JoinCapture *capture, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
+             JoinType type, const JoinPathExtraData *extra)
 {
 	if (capture == NULL)
 		return;
@@ -51,8 +53,16 @@ capture_join(JoinCapture *capture, RelOptInfo *outer, RelOptInfo *inner, JoinTyp
 	JoinCall *call = palloc(sizeof(JoinCall));
 
 	/* An inner join's SpecialJoinInfo is on the caller's stack. */
-	*call = (JoinCall){outer, inner, type, *extra->sjinfo, extra->restrictlist};
-	capture->calls = lappend(capture->calls, call);
+	*call = (JoinCall){join, outer, inner, type, *extra->sjinfo, extra->restrictlist};
+	if (!IS_OTHER_REL(join))
+	{
+		capture->calls = lappend(capture->calls, call);
+		return;
+	}
+
+	/* That of a join of partitions is freed, with its sets, from 17 on. */
+	call->join = *(SpecialJoinInfo *) copyObjectImpl(extra->sjinfo);
+	capture->partition_calls = lappend(capture->partition_calls, call);
 }
 
 static WantedJoin *
@@ -74,7 +84,7 @@ wanted_join(PathBuilder *builder, RelSet set)
 }
 
 static void
-want_order(PathBuilder *builder, RelSet outer, RelSet inner, const JoinTree *choice)
+want_order(PathBuilder *builder, RelSet outer, RelSet inner, const JoinTree *choice, bool by_bucket)
 {
 	WantedJoin *wanted = wanted_join(builder, relset_union(outer, inner));
 	JoinOrder *order = palloc0(sizeof(JoinOrder));
@@ -82,13 +92,16 @@ want_order(PathBuilder *builder, RelSet outer, RelSet inner, const JoinTree *cho
 
 	foreach (cell, wanted->orders)
 	{
-		const JoinOrder *known = lfirst(cell);
+		JoinOrder *known = lfirst(cell);
 
 		if (known->choice == choice &&
 		    (relset_equal(known->outer, outer) || relset_equal(known->outer, inner)))
+		{
+			known->by_bucket |= by_bucket;
 			return;
+		}
 	}
-	*order = (JoinOrder){.outer = outer, .inner = inner, .choice = choice};
+	*order = (JoinOrder){.outer = outer, .inner = inner, .choice = choice, .by_bucket = by_bucket};
 	wanted_join(builder, outer);
 	wanted_join(builder, inner);
 	wanted->orders = lappend(wanted->orders, order);
@@ -105,32 +118,34 @@ want_every_order(PathBuilder *builder, RelSet set)
 		RelSet rest = relset_minus(set, relset_of(rel));
 
 		want_every_order(builder, rest);
-		want_order(builder, rest, relset_of(rel), NULL);
+		want_order(builder, rest, relset_of(rel), NULL, false);
 	}
 }
 
 static void
-want_tree(PathBuilder *builder, const JoinTree *tree)
+want_tree(PathBuilder *builder, const JoinTree *tree, bool is_in_bucket)
 {
 	if (tree->rel >= 0)
 		return;
 	check_stack_depth();
-	want_tree(builder, tree->outer);
-	want_tree(builder, tree->inner);
+	is_in_bucket |= tree->by_bucket;
+	want_tree(builder, tree->outer, is_in_bucket);
+	want_tree(builder, tree->inner, is_in_bucket);
 	if (tree->method == METHOD_PROBE && tree->probe == NULL)
 		want_every_order(builder, tree->inner->set);
-	want_order(builder, tree->outer->set, tree->inner->set, tree);
+	want_order(builder, tree->outer->set, tree->inner->set, tree,
+	           is_in_bucket || bucket_join_is_offered(builder->problem, tree->set));
 }
 
 RelOptInfo *
 make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, bool is_full,
-                        List **calls)
+                        JoinOrder *order)
 {
 	Planning *planning = current_planning();
 	List *outer_paths = outer->cheapest_parameterized_paths;
 	List *inner_paths = inner->cheapest_parameterized_paths;
 	bool has_pseudoconstants = root->hasPseudoConstantQuals;
-	JoinCapture capture = {NIL};
+	JoinCapture capture = {NIL, NIL};
 
 	/* A full join without paths is an error. */
 	if (!is_full)
@@ -140,6 +155,7 @@ make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
 		inner->cheapest_parameterized_paths = NIL;
 	}
 	planning->capture = &capture;
+	enable_partitionwise_join = order->by_bucket;
 
 	/* Before 17, a join with a clause that has no columns is otherwise kept from the hook. */
 	root->hasPseudoConstantQuals = false;
@@ -148,6 +164,7 @@ make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
 
 	root->hasPseudoConstantQuals = has_pseudoconstants;
 	planning->capture = NULL;
+	enable_partitionwise_join = planning->user_settings.enable_partitionwise_join;
 	allow_join_methods(true, true, true, true);
 
 	/* An input that the join has proved empty has new paths. */
@@ -155,7 +172,8 @@ make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
 		outer->cheapest_parameterized_paths = outer_paths;
 	if (inner->cheapest_parameterized_paths == NIL)
 		inner->cheapest_parameterized_paths = inner_paths;
-	*calls = capture.calls;
+	order->calls = capture.calls;
+	order->partition_calls = capture.partition_calls;
 	return join;
 }
 
@@ -166,6 +184,34 @@ has_full_join(const JoinGraph *graph)
 		if (graph->constraints[i].kind == JOIN_KIND_FULL)
 			return true;
 	return false;
+}
+
+static void
+add_paths_of_orders(PathBuilder *builder, RelOptInfo *join, List *orders)
+{
+	const JoinOrder *split = NULL;
+	bool has_rivals = false;
+	ListCell *cell;
+
+	foreach (cell, orders)
+	{
+		const JoinOrder *order = lfirst(cell);
+
+		if (split == NULL && order->by_bucket &&
+		    add_bucket_join_paths(builder->problem, join, order))
+			split = order;
+	}
+	foreach (cell, orders)
+	{
+		if (IS_DUMMY_REL(join) || (lfirst(cell) == split && split->choice->by_bucket))
+			continue;
+		add_join_order_paths(builder->problem, builder->estimator, join, lfirst(cell));
+		has_rivals |= lfirst(cell) != split;
+	}
+
+	/* Of a topmost join that has partitions, PostgreSQL would keep only the paths that use them. */
+	if (split == NULL || (has_rivals && compat_rel_is_topmost(builder->problem->root, join)))
+		join->nparts = 0;
 }
 
 static RelOptInfo *
@@ -184,15 +230,14 @@ make_join(PathBuilder *builder, WantedJoin *wanted)
 		if (order->outer_rel == NULL || order->inner_rel == NULL)
 			continue;
 
-		RelOptInfo *made =
-		    make_join_without_paths(root, order->outer_rel, order->inner_rel,
-		                            has_full_join(&builder->problem->graph), &order->calls);
+		RelOptInfo *made = make_join_without_paths(root, order->outer_rel, order->inner_rel,
+		                                           has_full_join(&builder->problem->graph), order);
 
 		/* From 16 on, two orders may differ in the outer joins that they count as done. */
 		if (join == NULL)
 			join = made;
 		else if (made != join)
-			order->calls = NIL;
+			order->calls = order->partition_calls = NIL;
 	}
 	if (join == NULL || IS_DUMMY_REL(join))
 		return join;
@@ -205,11 +250,9 @@ make_join(PathBuilder *builder, WantedJoin *wanted)
 		if (record_is_active())
 			record_estimate(root, join, estimate_join_source(builder->estimator, wanted->set));
 	}
-	foreach (cell, wanted->orders)
-		add_join_order_paths(builder->problem, builder->estimator, join, lfirst(cell));
+	add_paths_of_orders(builder, join, wanted->orders);
 	if (join->pathlist == NIL)
 		return NULL;
-	generate_partitionwise_join_paths(root, join);
 	if (!compat_rel_is_topmost(root, join))
 		generate_useful_gather_paths(root, join, false);
 	set_cheapest(join);
@@ -264,7 +307,7 @@ build_join_paths(JoinProblem *problem, JoinEstimator *estimator, List *proposals
 	{
 		const Proposal *proposal = lfirst(cell);
 
-		want_tree(&builder, proposal->tree);
+		want_tree(&builder, proposal->tree, false);
 		if (proposal->sorted != NULL)
 			wanted_join(&builder, proposal->sorted->set)->sorts = list_make1(proposal->pathkeys);
 	}

@@ -3,7 +3,7 @@
 #define CBO_PLANNER_JOIN_PATHS_H
 
 #include "estimate/join_rows.h"
-#include "search/cost.h"
+#include "planner/join_method.h"
 
 typedef struct Proposal
 {
@@ -19,13 +19,13 @@ typedef struct Proposal
 extern RelOptInfo *build_join_paths(JoinProblem *problem, JoinEstimator *estimator,
                                     List *proposals);
 
-/* Has PostgreSQL check a join and make its relation. "calls" receives the JoinCalls to repeat. */
+/* Has PostgreSQL check a join and make its relation. The order receives the calls to repeat. */
 extern RelOptInfo *make_join_without_paths(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
-                                           bool is_full, List **calls);
+                                           bool is_full, JoinOrder *order);
 
 /* To be called from set_join_pathlist_hook. "capture" may be NULL. */
 struct JoinCapture;
-extern void capture_join(struct JoinCapture *capture, RelOptInfo *outer, RelOptInfo *inner,
-                         JoinType type, const JoinPathExtraData *extra);
+extern void capture_join(struct JoinCapture *capture, RelOptInfo *join, RelOptInfo *outer,
+                         RelOptInfo *inner, JoinType type, const JoinPathExtraData *extra);
 
 #endif

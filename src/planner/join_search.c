@@ -19,11 +19,14 @@
 #include "monitor/activity.h"
 #include "monitor/missing_stats.h"
 #include "planner/access_cost.h"
+#include "planner/bucket_aggregate.h"
+#include "planner/bucket_join.h"
 #include "planner/early_stop.h"
 #include "planner/effort.h"
 #include "planner/group_sizes.h"
 #include "planner/join_paths.h"
 #include "planner/join_search.h"
+#include "planner/map_join.h"
 #include "planner/ordered_scan.h"
 #include "planner/parallel_rival.h"
 #include "planner/planning.h"
@@ -139,6 +142,10 @@ cost_model(Round *round, bool has_samples)
 	                   .can_hash_left_of_semi = COMPAT_HAS_RIGHT_SEMI_JOIN,
 	                   .can_hash_left_of_anti = COMPAT_HAS_RIGHT_ANTI_JOIN,
 	                   .hash_memory = (double) get_hash_memory_limit(),
+	                   .join_memory = map_join_memory(1),
+	                   .map_join_shortfall = Max(map_join_memory(1) - map_join_threshold(1), 0),
+	                   .can_hash_buckets = cbo_bucket_mapjoin,
+	                   .can_merge_buckets = cbo_sortmerge_join,
 	                   .random_page_cost = random_page_nanoseconds(),
 	                   .buffer_pages = NBuffers,
 	                   .probe_rows = has_samples ? rows_of_probe : NULL,
@@ -174,6 +181,7 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 	round->estimator = join_estimator_create(problem, sampling, expected_sets);
 	round->model = cost_model(round, sampling > 0);
 	describe_access(problem);
+	describe_buckets(problem);
 
 	int steps_per_set =
 	    (int) (join_estimator_set_cost(round->estimator) / SEARCH_STEP_NANOSECONDS) + 1;
@@ -342,9 +350,6 @@ reason_to_stand_aside(List *inputs)
 
 			if (OidIsValid(rel->serverid) && rel->serverid == other->serverid)
 				return "a foreign server may perform part of the join";
-			if (rel->consider_partitionwise_join && other->consider_partitionwise_join &&
-			    rel->part_scheme == other->part_scheme)
-				return "enable_partitionwise_join is on and two tables are partitioned alike";
 		}
 	}
 	return NULL;
@@ -415,7 +420,10 @@ plan_join(PlannerInfo *root, List *inputs)
 	if (join == NULL)
 		return stand_aside(root, inputs, "PostgreSQL could not build the chosen join order");
 	if (compat_rel_is_topmost(root, join))
+	{
 		size_groups_of_join(round);
+		consider_bucket_aggregation(root, join);
+	}
 	record_search(root,
 	              &(SearchNote){join->relids, problem->graph.nrels,
 	                            strategy_names[round->result.strategy],

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -48,53 +49,42 @@ current_planning(void)
 	return innermost != NULL && innermost->is_active ? innermost : NULL;
 }
 
+#define READ_SETTING(type, name) name,
+#define WRITE_SETTING(type, name) name = settings->name;
+#define DESCRIBE_SETTING(type, name) {#name, offsetof(BorrowedSettings, name), sizeof(type)},
+
 static BorrowedSettings
 read_settings(void)
 {
-	return (BorrowedSettings){from_collapse_limit, join_collapse_limit, random_page_cost,
-	                          enable_hashjoin,     enable_mergejoin,    enable_nestloop,
-	                          enable_material,     parallel_setup_cost, parallel_tuple_cost};
+	return (BorrowedSettings){BORROWED_SETTINGS(READ_SETTING)};
 }
 
 static void
 write_settings(const BorrowedSettings *settings)
 {
-	from_collapse_limit = settings->from_collapse_limit;
-	join_collapse_limit = settings->join_collapse_limit;
-	random_page_cost = settings->random_page_cost;
-	enable_hashjoin = settings->enable_hashjoin;
-	enable_mergejoin = settings->enable_mergejoin;
-	enable_nestloop = settings->enable_nestloop;
-	enable_material = settings->enable_material;
-	parallel_setup_cost = settings->parallel_setup_cost;
-	parallel_tuple_cost = settings->parallel_tuple_cost;
+	BORROWED_SETTINGS(WRITE_SETTING)
 }
-
-#define BORROWED(name) #name, offsetof(BorrowedSettings, name), sizeof(name)
 
 static const struct
 {
 	const char *name;
 	size_t offset;
 	size_t size;
-} borrowed[BORROWED_SETTING_COUNT] = {
-    {BORROWED(from_collapse_limit)}, {BORROWED(join_collapse_limit)},
-    {BORROWED(random_page_cost)},    {BORROWED(enable_hashjoin)},
-    {BORROWED(enable_mergejoin)},    {BORROWED(enable_nestloop)},
-    {BORROWED(enable_material)},     {BORROWED(parallel_setup_cost)},
-    {BORROWED(parallel_tuple_cost)}};
+} borrowed[] = {BORROWED_SETTINGS(DESCRIBE_SETTING)};
 
 static const struct config_generic *server_settings[BORROWED_SETTING_COUNT];
-static const struct config_generic *parallel_setup_setting;
-static const struct config_generic *parallel_tuple_setting;
 
 void
 planning_init(void)
 {
 	for (int i = 0; i < BORROWED_SETTING_COUNT; i++)
 		server_settings[i] = cbo_find_setting(borrowed[i].name);
-	parallel_setup_setting = cbo_find_setting("parallel_setup_cost");
-	parallel_tuple_setting = cbo_find_setting("parallel_tuple_cost");
+}
+
+bool
+planning_user_has_set(BorrowedSetting setting)
+{
+	return server_settings[setting]->source != PGC_S_DEFAULT;
 }
 
 /* For a function's queries: the user's settings, except those that the function has set itself. */
@@ -158,9 +148,9 @@ planning_begin(Planning *planning, bool is_active)
 		from_collapse_limit = LIFTED_COLLAPSE_LIMIT;
 	if (join_collapse_limit > 1)
 		join_collapse_limit = LIFTED_COLLAPSE_LIMIT;
-	if (cbo_costmodel_extended && parallel_setup_setting->source == PGC_S_DEFAULT)
+	if (cbo_costmodel_extended && !planning_user_has_set(BORROWED_parallel_setup_cost))
 		parallel_setup_cost *= WORKER_START_FACTOR;
-	if (cbo_costmodel_extended && parallel_tuple_setting->source == PGC_S_DEFAULT)
+	if (cbo_costmodel_extended && !planning_user_has_set(BORROWED_parallel_tuple_cost))
 		parallel_tuple_cost *= WORKER_ROW_FACTOR;
 }
 

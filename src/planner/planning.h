@@ -8,20 +8,33 @@
 #include "monitor/activity.h"
 
 /* The server's settings that pg_cbo changes while it plans. */
+#define BORROWED_SETTINGS(X)                                                                       \
+	X(int, from_collapse_limit)                                                                    \
+	X(int, join_collapse_limit)                                                                    \
+	X(double, random_page_cost)                                                                    \
+	X(double, parallel_setup_cost)                                                                 \
+	X(double, parallel_tuple_cost)                                                                 \
+	X(double, hash_mem_multiplier)                                                                 \
+	X(bool, enable_hashjoin)                                                                       \
+	X(bool, enable_mergejoin)                                                                      \
+	X(bool, enable_nestloop)                                                                       \
+	X(bool, enable_material)                                                                       \
+	X(bool, enable_parallel_hash)                                                                  \
+	X(bool, enable_partitionwise_join)                                                             \
+	X(bool, enable_partitionwise_aggregate)
+
+#define BORROWED_FIELD(type, name) type name;
+#define BORROWED_INDEX(type, name) BORROWED_##name,
+
 typedef struct BorrowedSettings
 {
-	int from_collapse_limit;
-	int join_collapse_limit;
-	double random_page_cost;
-	bool enable_hashjoin;
-	bool enable_mergejoin;
-	bool enable_nestloop;
-	bool enable_material;
-	double parallel_setup_cost;
-	double parallel_tuple_cost;
+	BORROWED_SETTINGS(BORROWED_FIELD)
 } BorrowedSettings;
 
-#define BORROWED_SETTING_COUNT 9
+typedef enum BorrowedSetting
+{
+	BORROWED_SETTINGS(BORROWED_INDEX) BORROWED_SETTING_COUNT
+} BorrowedSetting;
 
 typedef struct Planning
 {
@@ -57,6 +70,9 @@ extern Planning *current_planning(void);
 
 extern void planning_begin(Planning *planning, bool is_active);
 extern void planning_end(Planning *planning);
+
+/* Has anyone given the setting a value, even its default? Then that value wins over pg_cbo. */
+extern bool planning_user_has_set(BorrowedSetting setting);
 
 /* The nanoseconds that the statement can still spare for samples, of those wanted. */
 extern double planning_grant_sampling(double wanted);

@@ -12,10 +12,15 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "estimate/column_size.h"
 #include "estimate/key_stats.h"
 #include "estimate/qual_cost.h"
 #include "estimate/units.h"
+#include "planner/map_join.h"
 #include "planner/problem_builder.h"
+
+/* A relation that fills less of a hash join's memory does not repay a closer look at its width. */
+#define NEAR_MEMORY_SHARE 0.25
 
 typedef struct Builder
 {
@@ -458,6 +463,8 @@ new_problem(PlannerInfo *root, List *inputs)
 	{
 		RelOptInfo *input = list_nth(inputs, rel);
 
+		if (input->rows * input->reltarget->width > NEAR_MEMORY_SHARE * map_join_memory(1))
+			discount_nulls_in_width(root, input);
 		problem->rels[rel].info = input;
 		problem->rels[rel].scan = estimate_scan(root, input, NULL, 0);
 		for (int relid = -1; (relid = bms_next_member(input->relids, relid)) >= 0;)

@@ -8,6 +8,7 @@
 #include "estimate/scan_rows.h"
 #include "estimate/units.h"
 #include "monitor/missing_stats.h"
+#include "planner/bucket_aggregate.h"
 #include "planner/effort.h"
 #include "planner/group_sizes.h"
 #include "planner/ordered_scan.h"
@@ -65,4 +66,5 @@ plan_single_table(PlannerInfo *root, RelOptInfo *rel)
 	charge_for_late_matches(root, scan);
 	if (wanted != NULL && scan->sample != NULL)
 		size_groups(root, scan, scan->sample->passing, scan->sample->npassing);
+	consider_bucket_aggregation(root, rel);
 }

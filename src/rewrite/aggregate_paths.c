@@ -334,8 +334,8 @@ join_subtrees(PlannerInfo *root, const Subtree *outer, const Subtree *inner, Joi
 	outer->rel->reltarget = outer->table_columns;
 	inner->rel->reltarget = inner->table_columns;
 
-	RelOptInfo *join = make_join_without_paths(
-	    root, outer->rel, inner->rel, order->choice->kind == JOIN_KIND_FULL, &order->calls);
+	RelOptInfo *join = make_join_without_paths(root, outer->rel, inner->rel,
+	                                           order->choice->kind == JOIN_KIND_FULL, order);
 
 	outer->rel->reltarget = outer_target;
 	inner->rel->reltarget = inner_target;

@@ -30,6 +30,11 @@
 #define MEMOIZE_ROW 25.0
 #define DEDUPLICATE_ROW 70.0
 
+#define BUCKET_START 150e3 /* plan and start the join of one pair of partitions */
+
+/* Of the cost of fetching a shard's rows, this share is the shard's own work. */
+#define REMOTE_WORK_SHARE 0.3
+
 #define READ_ROW 100.0 /* typical of any input */
 
 /* Rows that even the cheapest input may have beyond its estimate. */
@@ -122,6 +127,7 @@ offer(Candidate *join, JoinMethod method, double cost)
 	best->outer = join->outer;
 	best->inner = join->inner;
 	best->deduplicates = join->deduplicates;
+	best->by_bucket = false;
 	best->probe = NULL;
 	join->improved = true;
 	return true;
@@ -183,30 +189,59 @@ cache_miss_cost(double table_bytes)
 	return CACHE_MISS * table_bytes / (table_bytes + CPU_CACHE_BYTES);
 }
 
-static void
-try_hash(Candidate *join)
+static double
+hash_table_bytes(const JoinTree *inner)
+{
+	return inner->rows * (inner->width + HASH_ROW_OVERHEAD);
+}
+
+/* Too large for a map join, and too small for batches. */
+static bool
+is_refused_map_join(const CostModel *model, double bytes)
+{
+	return bytes <= model->join_memory && bytes > model->join_memory - model->map_join_shortfall;
+}
+
+/* "bytes" are those of the largest table that is built at one time. */
+static double
+cost_of_hash_join(const Candidate *join, double bytes)
 {
 	const CostModel *model = join->model;
 	const JoinTree *outer = join->outer;
 	const JoinTree *inner = join->inner;
-	double bytes = inner->rows * (inner->width + HASH_ROW_OVERHEAD);
-	double cost = outer->cost + inner->cost + NODE_START + (model->avoid_hash ? AVOIDED_METHOD : 0);
+	double cost = outer->cost + inner->cost + NODE_START;
 
-	if (model->hash_memory > 0 && bytes > model->hash_memory)
+	if (model->avoid_hash || is_refused_map_join(model, bytes))
+		cost += AVOIDED_METHOD;
+	if (model->join_memory > 0 && bytes > model->join_memory)
 	{
-		double spilled = 1 - model->hash_memory / bytes;
+		double spilled = 1 - model->join_memory / bytes;
 
 		cost += spilled * (inner->rows * (SPILL_ROW + SPILL_BYTE * inner->width) +
 		                   outer->rows * (SPILL_ROW + SPILL_BYTE * outer->width));
-		bytes = model->hash_memory;
+		bytes = model->join_memory;
 	}
 
 	double miss = cache_miss_cost(bytes);
 
 	cost += inner->rows * (HASH_BUILD_ROW + HASH_BUILD_BYTE * inner->width + miss);
 	cost += outer->rows * (HASH_PROBE_ROW + miss);
-	cost += join->matches * (HASH_MATCH_ROW + miss / 2 + join->condition_cost);
-	offer(join, METHOD_HASH, cost);
+	return cost + join->matches * (HASH_MATCH_ROW + miss / 2 + join->condition_cost);
+}
+
+static void
+try_hash(Candidate *join)
+{
+	offer(join, METHOD_HASH, cost_of_hash_join(join, hash_table_bytes(join->inner)));
+}
+
+/* Of inputs that are sorted already. */
+static double
+cost_of_merging(const Candidate *join)
+{
+	return (join->outer->rows + join->inner->rows) * MERGE_ROW +
+	       join->matches * (MERGE_ROW + join->condition_cost) +
+	       (join->model->avoid_merge ? AVOIDED_METHOD : 0);
 }
 
 static void
@@ -217,9 +252,63 @@ try_merge(Candidate *join)
 
 	offer(join, METHOD_MERGE,
 	      outer->cost + inner->cost + cost_of_sort(outer->rows) + cost_of_sort(inner->rows) +
-	          (outer->rows + inner->rows) * MERGE_ROW +
-	          join->matches * (MERGE_ROW + join->condition_cost) +
-	          (join->model->avoid_merge ? AVOIDED_METHOD : 0));
+	          cost_of_merging(join));
+}
+
+static double
+cost_of_sorted_buckets(const JoinGraph *graph, const JoinTree *input, double buckets)
+{
+	double sorting = input->cost + buckets * cost_of_sort(input->rows / buckets);
+
+	if (input->rel >= 0)
+		return lesser(sorting, graph->rels[input->rel].buckets.sorted_scan_cost);
+	return input->by_bucket && input->method == METHOD_MERGE ? input->cost : sorting;
+}
+
+/* Each shard joins its own partitions, and sends the result in place of the inputs. */
+static double
+cost_of_remote_join(const Candidate *join)
+{
+	double inputs = join->outer->cost + join->inner->cost;
+	double row_transfer =
+	    (1 - REMOTE_WORK_SHARE) * inputs / (join->outer->rows + join->inner->rows);
+
+	return REMOTE_WORK_SHARE * inputs + join->best->rows * row_transfer;
+}
+
+static void
+offer_by_bucket(Candidate *join, JoinMethod method, double cost, double buckets)
+{
+	/* The joins below must be split as well, which their costs may not include. */
+	int splits = 1 + (join->outer->rel < 0 && !join->outer->by_bucket) +
+	             (join->inner->rel < 0 && !join->inner->by_bucket);
+
+	if (offer(join, method, cost + splits * buckets * BUCKET_START))
+		join->best->by_bucket = true;
+}
+
+static void
+try_buckets(Candidate *join)
+{
+	const JoinGraph *graph = join->graph;
+	const Buckets *outer = &graph->rels[relset_next(join->outer->set, -1)].buckets;
+	const Buckets *inner = &graph->rels[relset_next(join->inner->set, -1)].buckets;
+	double count = lesser(outer->count, inner->count);
+
+	if (!relset_is_subset(join->best->set, outer->peers) || count < 1)
+		return;
+	if (outer->is_remote && inner->is_remote)
+		offer_by_bucket(join, METHOD_ANY, cost_of_remote_join(join), count);
+	if (join->model->can_hash_buckets)
+		offer_by_bucket(
+		    join, METHOD_HASH,
+		    cost_of_hash_join(join, hash_table_bytes(join->inner) / inner->effective_count), count);
+	if (join->model->can_merge_buckets)
+		offer_by_bucket(join, METHOD_MERGE,
+		                cost_of_sorted_buckets(graph, join->outer, outer->effective_count) +
+		                    cost_of_sorted_buckets(graph, join->inner, inner->effective_count) +
+		                    cost_of_merging(join),
+		                count);
 }
 
 static double
@@ -403,8 +492,10 @@ try_equijoins(Candidate *join)
 	    relset_overlaps(join->inner->lateral, join->outer->set))
 		return;
 	try_hash(join);
-	if (join->model->avoid_hash)
+	if (join->model->avoid_hash || join->model->map_join_shortfall > 0)
 		try_merge(join);
+	if (join->graph->has_buckets)
+		try_buckets(join);
 }
 
 static void

@@ -35,6 +35,7 @@ typedef struct JoinTree
 	const struct JoinTree *outer; /* streams; for a hash join, the probe side */
 	const struct JoinTree *inner;
 	bool deduplicates;  /* a semi-join, run as an inner join to its distinct right side */
+	bool by_bucket;     /* partition by partition, and so are all the joins below it */
 	const Probe *probe; /* of METHOD_PROBE; NULL if it probes a join of several relations */
 	double probe_rows;  /* that one probe fetches */
 } JoinTree;
@@ -61,7 +62,11 @@ typedef struct CostModel
 	bool can_memoize;
 	bool can_hash_left_of_semi; /* the executor can build on a semi-join's preserved side */
 	bool can_hash_left_of_anti;
-	double hash_memory;      /* bytes; 0 for no limit */
+	double hash_memory;        /* bytes; 0 for no limit */
+	double join_memory;        /* bytes beyond which a hash join goes in batches; 0 for no limit */
+	double map_join_shortfall; /* by which the threshold of map joins lies below join_memory */
+	bool can_hash_buckets;
+	bool can_merge_buckets;
 	double random_page_cost; /* of touching a page for the first time, out of order */
 	double buffer_pages;     /* that stay in memory once they are touched */
 

@@ -27,6 +27,16 @@ typedef struct Probe
 	void *handle;         /* the caller's */
 } Probe;
 
+/* The partitions of a relation that can be joined one by one. */
+typedef struct Buckets
+{
+	RelSet peers; /* itself and those joined to it on the partition key; empty if there are none */
+	double count;
+	double effective_count;  /* its rows over those of the largest partition */
+	double sorted_scan_cost; /* of reading each in the order of the key; may be infinite */
+	bool is_remote;          /* other servers hold them, and can join them there */
+} Buckets;
+
 typedef struct GraphRel
 {
 	double rows;
@@ -42,6 +52,7 @@ typedef struct GraphRel
 	RelSet direct_lateral;
 	int nprobes;
 	const Probe *probes;
+	Buckets buckets;
 } GraphRel;
 
 /* A join condition that is not a hashable equality between two relations. */
@@ -83,6 +94,7 @@ typedef struct JoinGraph
 	JoinConstraint *constraints;
 	int nexpressions;
 	LateralExpression *expressions;
+	bool has_buckets;
 } JoinGraph;
 
 #endif

@@ -322,7 +322,8 @@ make_problem(Shape shape, int nrels, uint64_t seed)
 	problem->random = (Random){seed * 1000003 + (uint64_t) nrels * SHAPE_COUNT + shape};
 	problem->graph =
 	    (JoinGraph){.nrels = nrels, .rels = problem->rels, .constraints = problem->constraints};
-	problem->model = (CostModel){.extended = true, .can_memoize = true, .hash_memory = 8e6};
+	problem->model =
+	    (CostModel){.extended = true, .can_memoize = true, .hash_memory = 8e6, .join_memory = 8e6};
 	problem->nkeys = 0;
 	problem->stop_at_poll = 0;
 	for (int rel = 0; rel < nrels; rel++)
