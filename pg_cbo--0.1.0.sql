@@ -136,43 +136,49 @@ CREATE FUNCTION cbo.sketch(rel regclass, column_name text) RETURNS cbo.hll
 AS 'MODULE_PATHNAME', 'cbo_sketch' LANGUAGE C STABLE STRICT PARALLEL SAFE COST 1000;
 COMMENT ON FUNCTION cbo.sketch(regclass, text) IS 'the stored sketch of a column';
 
+-- Freshness takes in the writes that only the session's own process knows of yet.
 CREATE FUNCTION cbo.describe(rel regclass)
 RETURNS TABLE (
-    column_name text, data_type text, state text, rows bigint, nulls bigint, ndv bigint,
-    min text, max text, avg_width double precision, max_width bigint, gathered_at timestamptz
+    column_name text, data_type text, state text, reason text, staleness double precision,
+    rows bigint, nulls bigint, ndv bigint, min text, max text, avg_width double precision,
+    max_width bigint, scanned_fraction double precision, gathered_at timestamptz
 )
-AS 'MODULE_PATHNAME', 'cbo_describe' LANGUAGE C STABLE STRICT PARALLEL SAFE COST 1000 ROWS 10;
+AS 'MODULE_PATHNAME', 'cbo_describe' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED COST 1000 ROWS 10;
 COMMENT ON FUNCTION cbo.describe(regclass) IS 'the columns of a table, with their statistics';
 
 CREATE FUNCTION cbo.column_stats_of(rel regclass)
 RETURNS TABLE (
-    column_name text, data_type text, state text, rows bigint, nulls bigint, ndv bigint,
-    min text, max text, avg_width double precision, max_width bigint, gathered_at timestamptz,
+    column_name text, data_type text, state text, reason text, staleness double precision,
+    rows bigint, nulls bigint, ndv bigint, min text, max text, avg_width double precision,
+    max_width bigint, scanned_fraction double precision, gathered_at timestamptz,
     hot_keys text[], hot_counts bigint[], quantiles text[]
 )
 AS 'MODULE_PATHNAME', 'cbo_column_stats_of'
-LANGUAGE C STABLE STRICT PARALLEL SAFE COST 10000 ROWS 10;
+LANGUAGE C STABLE STRICT PARALLEL RESTRICTED COST 10000 ROWS 10;
 
 CREATE FUNCTION cbo.table_stats_of(rel regclass)
 RETURNS TABLE (
-    rows bigint, pages bigint, raw_bytes bigint, total_bytes bigint, sample_rows bigint,
-    partitions integer, partitions_gathered integer, gathered_at timestamptz
+    state text, reason text, staleness double precision, partitions integer,
+    partitions_gathered integer, rows bigint, pages bigint, raw_bytes bigint, total_bytes bigint,
+    sample_rows bigint, scanned_fraction double precision, gathered_at timestamptz
 )
-AS 'MODULE_PATHNAME', 'cbo_table_stats_of' LANGUAGE C STABLE STRICT PARALLEL SAFE COST 1000 ROWS 1;
+AS 'MODULE_PATHNAME', 'cbo_table_stats_of'
+LANGUAGE C STABLE STRICT PARALLEL RESTRICTED COST 1000 ROWS 1;
 
 -- OIDs below 16384 are the system's.
 CREATE VIEW cbo.table_stats AS
 SELECT c.oid::regclass AS relation, s.*
 FROM pg_catalog.pg_class c, cbo.table_stats_of(c.oid) s
-WHERE c.relkind IN ('r', 'm', 'p') AND c.oid >= 16384::oid;
-COMMENT ON VIEW cbo.table_stats IS 'the tables that have statistics';
+WHERE c.relkind IN ('r', 'm', 'p', 'f') AND c.oid >= 16384::oid
+  AND c.relnamespace <> to_regnamespace('cbo') AND NOT pg_is_other_temp_schema(c.relnamespace);
+COMMENT ON VIEW cbo.table_stats IS 'the statistics of each table, and their freshness';
 
 CREATE VIEW cbo.column_stats AS
-SELECT c.oid::regclass AS relation, s.column_name, s.data_type, s.rows, s.nulls, s.ndv, s.min,
-       s.max, s.avg_width, s.max_width, s.hot_keys, s.hot_counts, s.quantiles, s.gathered_at
+SELECT c.oid::regclass AS relation, s.*
 FROM pg_catalog.pg_class c, cbo.column_stats_of(c.oid) s
-WHERE c.relkind IN ('r', 'm', 'p') AND c.oid >= 16384::oid AND s.state = 'gathered';
-COMMENT ON VIEW cbo.column_stats IS 'the columns that have statistics';
+WHERE c.relkind IN ('r', 'm', 'p', 'f') AND c.oid >= 16384::oid
+  AND c.relnamespace <> to_regnamespace('cbo') AND NOT pg_is_other_temp_schema(c.relnamespace);
+COMMENT ON VIEW cbo.column_stats IS 'the statistics of each column, and their freshness';
 
 GRANT SELECT ON cbo.table_stats, cbo.column_stats TO PUBLIC;
 

@@ -1,11 +1,12 @@
 SET client_min_messages = error;
 CREATE EXTENSION pg_cbo;
+SET cbo.autogather = off;
 RESET client_min_messages;
 \pset format unaligned
 
 CREATE TABLE small (id int, name text, price numeric, nothing date);
 INSERT INTO small VALUES (1, 'pear', 1.5), (2, 'fig', 1.50), (3, 'pear', -1.5), (4, NULL, 7);
-SELECT column_name, state FROM cbo.describe('small');
+SELECT column_name, state, reason FROM cbo.describe('small');
 SELECT cbo.analyze('small');
 SELECT column_name, data_type, rows, nulls, ndv, min, max, round(avg_width::numeric, 2) AS avg_width,
        max_width, hot_keys, hot_counts, quantiles
@@ -82,7 +83,7 @@ SELECT cbo.analyze('small', '{name}');
 SELECT column_name, rows, ndv FROM cbo.describe('small');
 SELECT cbo.drop_stats('small');
 SELECT cbo.analyze('small', '{price, id, id}');
-SELECT column_name, state FROM cbo.describe('small');
+SELECT column_name, state, reason FROM cbo.describe('small');
 
 -- Every kind of type, with values that are compressed, external or added later.
 CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad');

@@ -1,5 +1,6 @@
 SET client_min_messages = error;
 CREATE EXTENSION pg_cbo;
+SET cbo.autogather = off;
 RESET client_min_messages;
 \pset format unaligned
 
@@ -40,7 +41,7 @@ TABLE figures;
 ALTER TABLE t ALTER b TYPE text COLLATE "POSIX";
 TABLE figures;
 ALTER TABLE t ALTER n TYPE text, ADD d int;
-SELECT column_name, state FROM cbo.describe('t');
+SELECT column_name, state, reason FROM cbo.describe('t');
 SELECT cbo.analyze('t');
 ANALYZE t;
 ALTER TABLE t ALTER b TYPE text COLLATE "POSIX" USING 'redacted';
@@ -55,7 +56,7 @@ TABLE figures;
 INSERT INTO t SELECT i, i, i FROM generate_series(1, 1000) i;
 SELECT cbo.analyze('t');
 BEGIN ISOLATION LEVEL SERIALIZABLE;
-SELECT count(*) FROM cbo.column_stats;
+SELECT count(ndv) FROM cbo.column_stats;
 SELECT count(*) AS predicate_locks FROM pg_locks
 WHERE mode = 'SIReadLock' AND relation::regclass::text LIKE 'cbo.%';
 COMMIT;
@@ -77,7 +78,7 @@ INSERT INTO cbo.stored_stats
 SELECT other, kind, attnum, chunk, data
 FROM cbo.stored_stats, unnest(ARRAY['twin'::regclass::oid, 4000000000]) other
 WHERE kind = 1 AND attnum = 0;
-SELECT count(*) FROM cbo.table_stats WHERE relation = 'twin'::regclass;
+SELECT count(rows) FROM cbo.table_stats WHERE relation = 'twin'::regclass;
 SELECT cbo.analyze();
 SELECT count(DISTINCT relid) AS tables FROM cbo.stored_stats;
 
@@ -95,20 +96,20 @@ DO $$ BEGIN
     END LOOP;
 END $$;
 SELECT cbo.analyze();
-SELECT count(*) FROM cbo.column_stats;
+SELECT count(ndv) FROM cbo.column_stats;
 SELECT cbo.stats_cache_bytes() > 256 * 1024 AS larger;
 SET cbo.stats_cache_size = '256kB';
-SELECT count(*) FROM cbo.column_stats;
+SELECT count(ndv) FROM cbo.column_stats;
 SELECT cbo.stats_cache_bytes() BETWEEN 200 * 1024 AND 256 * 1024 AS bounded;
 
 -- A new extension starts empty, whatever the session had cached.
 SET client_min_messages = error;
 DROP SCHEMA many CASCADE;
 DROP VIEW figures;
-SELECT rows FROM cbo.table_stats WHERE relation = 't'::regclass;
+SELECT state, rows FROM cbo.table_stats WHERE relation = 't'::regclass;
 DROP EXTENSION pg_cbo;
 CREATE EXTENSION pg_cbo;
-SELECT rows FROM cbo.table_stats WHERE relation = 't'::regclass;
+SELECT state, rows FROM cbo.table_stats WHERE relation = 't'::regclass;
 
 DROP TABLE t, twin;
 DROP FUNCTION planned;

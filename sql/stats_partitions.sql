@@ -1,5 +1,6 @@
 SET client_min_messages = error;
 CREATE EXTENSION pg_cbo;
+SET cbo.autogather = off;
 RESET client_min_messages;
 \pset format unaligned
 
@@ -16,7 +17,7 @@ INSERT INTO sales
 SELECT month, CASE WHEN i <= 1000 THEN 'big' ELSE 'c' || month * 1000 + i END, month * 10000 + i
 FROM generate_series(1, 3) month, generate_series(1, 10000) i;
 CREATE VIEW tables AS
-SELECT relation, rows, partitions, partitions_gathered FROM cbo.table_stats
+SELECT relation, rows, partitions, partitions_gathered FROM cbo.table_stats WHERE rows IS NOT NULL
 ORDER BY relation::text COLLATE "C";
 
 SELECT cbo.analyze('sales_2');
@@ -53,13 +54,14 @@ ALTER TABLE sales ATTACH PARTITION sales_1 FOR VALUES FROM (1) TO (2);
 SELECT cbo.drop_stats('sales');
 TABLE tables;
 SELECT cbo.analyze('sales', '{amount}');
-SELECT relation, column_name, min FROM cbo.column_stats ORDER BY relation::text COLLATE "C";
+SELECT relation, column_name, min FROM cbo.column_stats WHERE rows IS NOT NULL
+ORDER BY relation::text COLLATE "C";
 
 -- An exclusion covers partitions that come later.
 SELECT cbo.exclude_column('sales', 'customer');
 CREATE TABLE sales_5 PARTITION OF sales_rest FOR VALUES IN (5);
 SELECT cbo.analyze('sales');
-SELECT column_name, state FROM cbo.describe('sales_5');
+SELECT column_name, state, reason FROM cbo.describe('sales_5');
 SELECT cbo.exclude_column('sales_5', 'customer', false);
 
 -- With inheritance, each table's figures are of its own rows.

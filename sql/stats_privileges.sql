@@ -1,5 +1,6 @@
 SET client_min_messages = error;
 CREATE EXTENSION pg_cbo;
+SET cbo.autogather = off;
 RESET client_min_messages;
 \pset format unaligned
 
@@ -16,7 +17,7 @@ SELECT count(*) > 0 AS stored FROM cbo.stored_stats WHERE position('secret' IN d
 SET ROLE regress_cbo_owner;
 SELECT cbo.analyze();
 RESET ROLE;
-SELECT relation FROM cbo.table_stats;
+SELECT relation FROM cbo.table_stats WHERE state <> 'missing';
 
 -- A stranger can neither change nor see them.
 SET ROLE regress_cbo_reader;
@@ -42,13 +43,13 @@ RESET ROLE;
 ALTER TABLE staff ENABLE ROW LEVEL SECURITY;
 CREATE POLICY first_row ON staff USING (id = 1);
 SET ROLE regress_cbo_reader;
-SELECT count(*) FROM cbo.column_stats;
+SELECT count(ndv) FROM cbo.column_stats;
 SELECT cbo.sketch('staff', 'id');
 SET ROLE regress_cbo_auditor;
-SELECT count(*) FROM cbo.column_stats;
+SELECT count(ndv) FROM cbo.column_stats;
 SELECT count(*) FROM cbo.stored_stats;
 SET ROLE regress_cbo_owner;
-SELECT count(*) FROM cbo.column_stats;
+SELECT count(ndv) FROM cbo.column_stats;
 RESET ROLE;
 
 -- No value is in a TOAST table, which row security would not cover.
@@ -69,7 +70,7 @@ SELECT cbo.analyze('staff');
 SELECT cbo.analyze('staff', '{id}');
 SELECT cbo.analyze('staff', '{pay}');
 TABLE secrets_stored;
-SELECT column_name, state FROM cbo.describe('staff');
+SELECT column_name, state, reason FROM cbo.describe('staff');
 SELECT cbo.exclude_column('staff', 'pay', false);
 SELECT cbo.analyze('staff');
 TABLE secrets_stored;

@@ -1,6 +1,7 @@
 -- The rows that have a value in a mostly-null column get a sample of their own.
 SET client_min_messages = error;
 CREATE EXTENSION pg_cbo;
+SET cbo.autogather = off;
 RESET client_min_messages;
 SET cbo.sample_rows = 9000;
 SET cbo.sampling_effort = 1000;

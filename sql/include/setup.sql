@@ -8,6 +8,7 @@ GRANT USAGE ON SCHEMA regress_cbo TO PUBLIC;
 SET search_path = regress_cbo;
 SET max_parallel_workers_per_gather = 0;
 SET jit = off;
+SET cbo.autogather = off; -- A table has the statistics that a test gives it.
 \pset format unaligned
 \pset tuples_only on
 \set teardown :directory '/sql/include/teardown.sql'

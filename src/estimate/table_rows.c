@@ -19,9 +19,7 @@
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
 #include "settings.h"
-
-/* Statistics are set aside when the table's size differs from theirs by more than this factor. */
-#define OUTGROWN_FACTOR 1.3
+#include "stats/freshness.h"
 
 /* PostgreSQL takes a table that was never vacuumed to have at least this many pages. */
 #define PRESUMED_PAGES 10
@@ -45,12 +43,6 @@ typedef struct TableProbe
 	double portion;
 } TableProbe;
 
-static bool
-is_close(double a, double b)
-{
-	return a <= b * OUTGROWN_FACTOR + 1 && b <= a * OUTGROWN_FACTOR + 1;
-}
-
 const TableStats *
 table_current_stats(PlannerInfo *root, RelOptInfo *rel, double *rows)
 {
@@ -63,13 +55,10 @@ table_current_stats(PlannerInfo *root, RelOptInfo *rel, double *rows)
 	bool postgres_knows = table->rd_rel->reltuples >= 0;
 	double pages = postgres_knows || rel->pages > PRESUMED_PAGES ? rel->pages
 	                                                             : RelationGetNumberOfBlocks(table);
-
-	/* Of the same pages, PostgreSQL's count may be the later one: it hears of deletions. */
-	bool rows_differ = postgres_knows && table->rd_rel->relpages >= (int32) stats->pages &&
-	                   !is_close(rel->tuples, stats->rows);
+	bool is_outgrown = freshness_is_outgrown(stats, table->rd_rel, pages);
 
 	table_close(table, NoLock);
-	if (rows_differ || !is_close(pages, stats->pages) || (stats->rows == 0 && pages > 0))
+	if (is_outgrown || (stats->rows == 0 && pages > 0))
 		return NULL;
 	*rows = stats->pages > 0 ? stats->rows * pages / stats->pages : 0;
 	return stats;

@@ -219,6 +219,6 @@ warn_of_missing_statistics(PlannerInfo *root, RelOptInfo *rel)
 		warn_of_table(planner_rt_fetch(leaf->relid, root)->relid,
 		              table_stats(root, leaf) == NULL
 		                  ? "has no pg_cbo statistics"
-		                  : "has changed in size since its pg_cbo statistics were gathered");
+		                  : "has changed too much since its pg_cbo statistics were gathered");
 	}
 }

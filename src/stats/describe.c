@@ -20,6 +20,7 @@
 #include "compat.h"
 #include "stats/access.h"
 #include "stats/cache.h"
+#include "stats/freshness.h"
 #include "stats/hll_type.h"
 #include "stats/merge.h"
 
@@ -28,7 +29,7 @@ PG_FUNCTION_INFO_V1(cbo_column_stats_of);
 PG_FUNCTION_INFO_V1(cbo_describe);
 PG_FUNCTION_INFO_V1(cbo_sketch);
 
-#define MAX_OUTPUT_COLUMNS 16
+#define MAX_OUTPUT_COLUMNS 20
 
 /* A relation, and the statistics of those tables that hold its own rows. */
 typedef struct Subject
@@ -36,9 +37,17 @@ typedef struct Subject
 	Oid relid;
 	bool partitioned;
 	int natts;
-	int nleaves;
-	List *tables; /* of TableStats; fewer than nleaves if some have none */
+	List *leaves; /* of OIDs */
+	List *tables; /* of TableStats; fewer than leaves if some have none */
 } Subject;
+
+/* The freshness of a table or column, summed over the leaves. */
+typedef struct Standing
+{
+	Freshness worst;
+	int counts[FRESHNESS_MISSING + 1]; /* by state */
+	int nleaves;
+} Standing;
 
 /* Filled from left to right. What is not added is null. */
 typedef struct OutputRow
@@ -101,7 +110,7 @@ find_subject(Oid relid)
 
 		const TableStats *table = stats_table(lfirst_oid(cell));
 
-		subject.nleaves++;
+		subject.leaves = lappend_oid(subject.leaves, lfirst_oid(cell));
 		if (table != NULL)
 			subject.tables = lappend(subject.tables, (void *) table);
 	}
@@ -139,17 +148,100 @@ may_see_table(Oid relid)
 	        check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED);
 }
 
-static Datum
-show_table(FunctionCallInfo fcinfo, const Subject *subject)
+static void
+count_leaf(Standing *standing, Freshness leaf)
+{
+	if (standing->nleaves++ == 0 || leaf.staleness > standing->worst.staleness)
+		standing->worst = leaf;
+	standing->counts[leaf.state]++;
+}
+
+/* Of the table at [WHOLE_TABLE], and of each column by its number. */
+static Standing *
+find_standings(const Subject *subject)
+{
+	Standing *standings = palloc0((subject->natts + 1) * sizeof(Standing));
+	char **names = palloc((subject->natts + 1) * sizeof(char *));
+	ListCell *cell;
+
+	for (AttrNumber attnum = 1; attnum <= subject->natts; attnum++)
+		names[attnum] = get_attname(subject->relid, attnum, true);
+
+	MemoryContext scratch =
+	    AllocSetContextCreate(CurrentMemoryContext, "pg_cbo freshness", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	foreach (cell, subject->leaves)
+	{
+		TableFreshness leaf = freshness_of_table(lfirst_oid(cell));
+
+		count_leaf(&standings[WHOLE_TABLE], leaf.table);
+		for (AttrNumber attnum = 1; attnum <= subject->natts; attnum++)
+		{
+			int own = names[attnum] != NULL ? get_attnum(lfirst_oid(cell), names[attnum]) : 0;
+
+			if (own > 0 && own <= leaf.natts)
+				count_leaf(&standings[attnum], leaf.columns[own - 1]);
+		}
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return standings;
+}
+
+static void
+add_text(OutputRow *row, const char *text)
+{
+	add_or_null(row, text != NULL ? CStringGetTextDatum(text) : 0, text != NULL);
+}
+
+/* A partitioned table is stale unless its partitions are all current, or all missing. */
+static void
+add_standing(OutputRow *row, const Subject *subject, const Standing *standing)
+{
+	int nstale = standing->counts[FRESHNESS_STALE];
+	int nmissing = standing->counts[FRESHNESS_MISSING];
+	FreshnessState state = nmissing == standing->nleaves ? FRESHNESS_MISSING
+	                       : nstale + nmissing > 0       ? FRESHNESS_STALE
+	                                                     : FRESHNESS_CURRENT;
+	const char *reason = freshness_reason_text(standing->worst.reason);
+
+	if (standing->nleaves == 0)
+		reason = "no partitions";
+	else if (subject->partitioned && state == FRESHNESS_STALE)
+		reason = psprintf("partitions: %d current, %d stale, %d missing",
+		                  standing->counts[FRESHNESS_CURRENT], nstale, nmissing);
+	add_text(row, freshness_state_name(state));
+	add_text(row, reason);
+	add_or_null(row, Float8GetDatum(standing->worst.staleness), state != FRESHNESS_MISSING);
+}
+
+static double
+scanned_fraction(const Subject *subject)
+{
+	double rows = 0;
+	double unread_rows = 0;
+	ListCell *cell;
+
+	foreach (cell, subject->tables)
+	{
+		const TableStats *table = lfirst(cell);
+
+		rows += table->rows;
+		unread_rows += table->rows * (1 - table->scanned_fraction);
+	}
+	return 1 - unread_rows / Max(rows, 1);
+}
+
+static void
+add_table_figures(OutputRow *row, const Subject *subject)
 {
 	TableStats total = {.gathered_at = DT_NOEND};
 	double pages = 0;
 	double sample_rows = 0;
-	OutputRow row = {0};
 	ListCell *cell;
 
-	if (subject->tables == NIL || !may_see_table(subject->relid))
-		return (Datum) 0;
 	foreach (cell, subject->tables)
 	{
 		const TableStats *table = lfirst(cell);
@@ -161,14 +253,27 @@ show_table(FunctionCallInfo fcinfo, const Subject *subject)
 		pages += table->pages;
 		sample_rows += table->sample_rows;
 	}
-	add_count(&row, total.rows);
-	add_count(&row, pages);
-	add_count(&row, total.raw_bytes);
-	add_count(&row, total.total_bytes);
-	add_count(&row, sample_rows);
-	add_or_null(&row, Int32GetDatum(subject->nleaves), subject->partitioned);
+	add_count(row, total.rows);
+	add_count(row, pages);
+	add_count(row, total.raw_bytes);
+	add_count(row, total.total_bytes);
+	add_count(row, sample_rows);
+	add(row, Float8GetDatum(scanned_fraction(subject)));
+	add(row, TimestampTzGetDatum(total.gathered_at));
+}
+
+static Datum
+show_table(FunctionCallInfo fcinfo, const Subject *subject)
+{
+	OutputRow row = {0};
+
+	if ((subject->leaves == NIL && !subject->partitioned) || !may_see_table(subject->relid))
+		return (Datum) 0;
+	add_standing(&row, subject, &find_standings(subject)[WHOLE_TABLE]);
+	add_or_null(&row, Int32GetDatum(list_length(subject->leaves)), subject->partitioned);
 	add_or_null(&row, Int32GetDatum(list_length(subject->tables)), subject->partitioned);
-	add(&row, TimestampTzGetDatum(total.gathered_at));
+	if (subject->tables != NIL)
+		add_table_figures(&row, subject);
 	emit(fcinfo, &row);
 	return (Datum) 0;
 }
@@ -238,7 +343,7 @@ output_function_of(Oid type)
 }
 
 static void
-add_summary(OutputRow *row, Oid type, const ColumnStats *stats)
+add_summary(OutputRow *row, const Subject *subject, Oid type, const ColumnStats *stats)
 {
 	Oid output = output_function_of(type);
 
@@ -249,6 +354,7 @@ add_summary(OutputRow *row, Oid type, const ColumnStats *stats)
 	add_or_null(row, stats->has_range ? as_text(output, stats->max) : 0, stats->has_range);
 	add(row, Float8GetDatum(stats->avg_width));
 	add_count(row, stats->max_width);
+	add(row, Float8GetDatum(scanned_fraction(subject)));
 	add(row, TimestampTzGetDatum(stats->gathered_at));
 }
 
@@ -277,20 +383,20 @@ read_distribution(const PartitionColumn *part)
 
 /* The result has columns for the distribution only when it is wanted. */
 static void
-show_column(FunctionCallInfo fcinfo, const Subject *subject, Form_pg_attribute attribute)
+show_column(FunctionCallInfo fcinfo, const Subject *subject, Form_pg_attribute attribute,
+            const Standing *standing)
 {
 	PartitionColumn *parts = find_parts(subject, NameStr(attribute->attname));
 	int nparts = list_length(subject->tables);
 	const ColumnStats *stats = stats_merge_columns(parts, nparts);
-	bool excluded = stats_column_excluded(subject->relid, attribute->attnum);
 	OutputRow row = {0};
 
 	add(&row, CStringGetTextDatum(NameStr(attribute->attname)));
 	add(&row,
 	    CStringGetTextDatum(format_type_with_typemod(attribute->atttypid, attribute->atttypmod)));
-	add(&row, CStringGetTextDatum(stats != NULL ? "gathered" : excluded ? "excluded" : "missing"));
+	add_standing(&row, subject, standing);
 	if (stats != NULL)
-		add_summary(&row, attribute->atttypid, stats);
+		add_summary(&row, subject, attribute->atttypid, stats);
 	if (stats != NULL && row.count < ((ReturnSetInfo *) fcinfo->resultinfo)->setDesc->natts)
 		add_distribution(&row, attribute->atttypid,
 		                 nparts == 1 ? read_distribution(parts)
@@ -301,6 +407,7 @@ show_column(FunctionCallInfo fcinfo, const Subject *subject, Form_pg_attribute a
 static Datum
 show_columns(FunctionCallInfo fcinfo, const Subject *subject)
 {
+	const Standing *standings = find_standings(subject);
 	MemoryContext scratch =
 	    AllocSetContextCreate(CurrentMemoryContext, "pg_cbo describe", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
@@ -310,7 +417,7 @@ show_columns(FunctionCallInfo fcinfo, const Subject *subject)
 		HeapTuple tuple = SearchSysCacheCopyAttNum(subject->relid, attnum);
 
 		if (HeapTupleIsValid(tuple) && stats_may_read_column(subject->relid, attnum))
-			show_column(fcinfo, subject, (Form_pg_attribute) GETSTRUCT(tuple));
+			show_column(fcinfo, subject, (Form_pg_attribute) GETSTRUCT(tuple), &standings[attnum]);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);

@@ -32,7 +32,7 @@
 typedef struct Evidence
 {
 	TableSummary summary;
-	bool rewritten;
+	const FormData_pg_class *class;
 	double pages; /* negative if unknown */
 	WriteCounts counts;
 } Evidence;
@@ -55,10 +55,12 @@ freshness_reason_text(FreshnessReason reason)
 	                                    [REASON_RESIZED] = "size changed",
 	                                    [REASON_COUNTERS_RESET] = "counts of writes were reset",
 	                                    [REASON_REWRITTEN] = "truncated or rewritten",
-	                                    [REASON_TYPE_CHANGED] = "type changed",
+	                                    [REASON_COLUMN_CHANGED] = "column changed",
 	                                    [REASON_COLUMNS_STALE] = "some columns are stale",
 	                                    [REASON_NOT_GATHERED] = "not gathered",
-	                                    [REASON_UNPOPULATED] = "not populated"};
+	                                    [REASON_UNPOPULATED] = "not populated",
+	                                    [REASON_EXCLUDED] = "excluded",
+	                                    [REASON_VIRTUAL] = "virtual column"};
 
 	return texts[reason];
 }
@@ -76,22 +78,33 @@ resized_share(const TableStats *stats, double pages)
 static double
 written_share(const WriteCounts *counts, const WriteMark *mark, double rows)
 {
-	return write_counts_are_kept() ? write_counts_since(counts, mark, rows) / fmax(rows, 1) : 0;
+	return write_counts_are_kept() ? write_counts_since(counts, mark, rows) / fmax(rows, 1) : -1;
+}
+
+/*
+ * Without counts of the writes, only vacuum and ANALYZE hear of deletions. Theirs may be the later
+ * count of the rows if it is of as many pages.
+ */
+static double
+recounted_share(const TableStats *stats, const FormData_pg_class *class)
+{
+	if (class->reltuples < 0 || class->relpages < (int32) stats->pages)
+		return 0;
+	return fabs(class->reltuples - stats->rows) / fmax(stats->rows, 1);
 }
 
 bool
-freshness_is_outgrown(const TableStats *stats, double pages, bool count_writes)
+freshness_is_outgrown(const TableStats *stats, const FormData_pg_class *class, double pages)
 {
 	double limit = fmax(OUTGROWN_SHARE, cbo_stale_fraction);
 
 	if (resized_share(stats, pages) > limit)
 		return true;
-	if (!count_writes)
-		return false;
 
 	WriteCounts counts = write_counts_read(stats->relid);
+	double written = written_share(&counts, &stats->mark, stats->rows);
 
-	return written_share(&counts, &stats->mark, stats->rows) > limit;
+	return (written >= 0 ? written : recounted_share(stats, class)) > limit;
 }
 
 static Freshness
@@ -107,10 +120,19 @@ missing(FreshnessReason reason)
 	return (Freshness){FRESHNESS_MISSING, reason, 1};
 }
 
+static bool
+is_rewritten(const Evidence *evidence)
+{
+	return evidence->class->relfilenode != evidence->summary.filenode;
+}
+
 static Freshness
 judge(const Evidence *evidence, const WriteMark *mark, double rows)
 {
-	if (evidence->rewritten)
+	/* Nothing tells of the changes to a foreign table. */
+	if (!RELKIND_HAS_STORAGE(evidence->class->relkind))
+		return (Freshness){FRESHNESS_CURRENT, REASON_NONE, 0};
+	if (is_rewritten(evidence))
 		return stale(REASON_REWRITTEN, 1);
 
 	const TableStats *table = &evidence->summary.stats;
@@ -118,15 +140,16 @@ judge(const Evidence *evidence, const WriteMark *mark, double rows)
 	double resized = evidence->pages >= 0 ? resized_share(table, evidence->pages) : 0;
 
 	/* A column can be older than the table's own figures, which have counted the rows since. */
-	if (written >= 0)
-		written = fmax(written, fabs(table->rows - rows) / fmax(rows, 1));
-	if (written > cbo_stale_fraction)
-		return stale(REASON_ROWS_CHANGED, written);
+	double changed = fmax(written >= 0 ? written : recounted_share(table, evidence->class),
+	                      fabs(table->rows - rows) / fmax(rows, 1));
+
+	if (changed > cbo_stale_fraction)
+		return stale(REASON_ROWS_CHANGED, changed);
 	if (resized > cbo_stale_fraction)
 		return stale(REASON_RESIZED, resized);
-	if (written < 0)
+	if (written < 0 && write_counts_are_kept())
 		return stale(REASON_COUNTERS_RESET, 0);
-	return (Freshness){FRESHNESS_CURRENT, REASON_NONE, write_counts_are_kept() ? written : resized};
+	return (Freshness){FRESHNESS_CURRENT, REASON_NONE, fmax(changed, resized)};
 }
 
 /* Negative if that would mean waiting, or the table is another session's. */
@@ -160,42 +183,84 @@ find_summary(const List *pieces, AttrNumber attnum)
 	return NULL;
 }
 
+/* A rewrite of a column's values deletes its pieces, but the table's summary remembers it. */
 static Freshness
-judge_column(const Evidence *evidence, const Piece *piece, const FormData_pg_attribute *attribute)
+judge_absent_column(const TableSummary *summary, AttrNumber attnum)
+{
+	return attnum <= summary->natts && summary->sample_sizes[attnum - 1] > 0
+	           ? stale(REASON_COLUMN_CHANGED, 1)
+	           : missing(REASON_NOT_GATHERED);
+}
+
+static Freshness
+judge_column(TableFreshness *result, const Evidence *evidence, const Piece *piece,
+             const FormData_pg_attribute *attribute)
 {
 	if (piece == NULL)
-		return missing(REASON_NOT_GATHERED);
+		return judge_absent_column(&evidence->summary, attribute->attnum);
 	if (!stats_label_fits(&piece->label, attribute))
-		return stale(REASON_TYPE_CHANGED, 1);
+		return stale(REASON_COLUMN_CHANGED, 1);
 
 	ColumnStats counts = stats_decode_column_counts(piece);
 
+	if (counts.rows != result->stored.rows || counts.mark.updated != result->stored.mark.updated ||
+	    counts.mark.deleted != result->stored.mark.deleted)
+		result->is_mergeable = false;
 	return judge(evidence, &counts.mark, counts.rows);
 }
 
 static void
-judge_columns(TableFreshness *result, Oid relid, const Evidence *evidence, const List *pieces)
+note_column(TableFreshness *result, AttrNumber attnum, Freshness column)
 {
+	result->columns[attnum - 1] = column;
+	if (column.state == FRESHNESS_MISSING)
+		result->missing_columns = bms_add_member(result->missing_columns, attnum);
+	if (column.state != FRESHNESS_STALE)
+		return;
+	result->stale_columns = bms_add_member(result->stale_columns, attnum);
+	if (column.reason == REASON_COLUMN_CHANGED)
+		result->is_mergeable = false;
+	if (result->table.state == FRESHNESS_CURRENT)
+		result->table = stale(REASON_COLUMNS_STALE, column.staleness);
+}
+
+static void
+judge_columns(TableFreshness *result, const Evidence *evidence, const List *pieces)
+{
+	Oid relid = evidence->class->oid;
+
+	result->natts = evidence->class->relnatts;
+	result->columns = palloc(result->natts * sizeof(Freshness));
 	for (AttrNumber attnum = 1; attnum <= result->natts; attnum++)
 	{
 		HeapTuple tuple = SearchSysCacheCopyAttNum(relid, attnum);
 		Form_pg_attribute attribute = tuple != NULL ? (Form_pg_attribute) GETSTRUCT(tuple) : NULL;
-		Freshness *column = &result->columns[attnum - 1];
 
-		*column = missing(pieces != NIL ? REASON_NOT_GATHERED : result->table.reason);
-		if (attribute == NULL || compat_column_is_virtual(attribute) ||
-		    stats_column_excluded(relid, attnum))
-			continue;
-		if (pieces != NIL)
-			*column = judge_column(evidence, find_summary(pieces, attnum), attribute);
-		if (column->state == FRESHNESS_MISSING)
-			result->missing_columns = bms_add_member(result->missing_columns, attnum);
-		if (column->state != FRESHNESS_STALE)
-			continue;
-		result->stale_columns = bms_add_member(result->stale_columns, attnum);
-		if (result->table.state == FRESHNESS_CURRENT)
-			result->table = stale(REASON_COLUMNS_STALE, column->staleness);
+		if (attribute == NULL || stats_column_excluded(relid, attnum))
+			result->columns[attnum - 1] = missing(REASON_EXCLUDED);
+		else if (compat_column_is_virtual(attribute))
+			result->columns[attnum - 1] = missing(REASON_VIRTUAL);
+		else if (result->table.state == FRESHNESS_MISSING)
+			note_column(result, attnum, result->table);
+		else
+			note_column(result, attnum,
+			            judge_column(result, evidence, find_summary(pieces, attnum), attribute));
 	}
+}
+
+static void
+judge_table(TableFreshness *result, Evidence *evidence, const Piece *summary)
+{
+	const TableStats *stats = &evidence->summary.stats;
+
+	stats_decode_table(summary, &evidence->summary);
+	evidence->counts = write_counts_read(stats->relid);
+	result->table = judge(evidence, &stats->mark, stats->rows);
+	result->stored = *stats;
+	result->stored_natts = evidence->summary.natts;
+	if (write_counts_are_kept())
+		result->changed_rows = write_counts_since(&evidence->counts, &stats->mark, stats->rows);
+	result->is_mergeable = !is_rewritten(evidence) && result->changed_rows >= 0;
 }
 
 TableFreshness
@@ -203,29 +268,19 @@ freshness_of_table(Oid relid)
 {
 	TableFreshness result = {.table = missing(REASON_NOT_GATHERED)};
 	List *pieces = stats_store_read(relid, PIECE_SUMMARY, ANY_ATTRIBUTE);
-	const Piece *first = find_summary(pieces, WHOLE_TABLE);
-	Evidence evidence = {.pages = first != NULL ? count_pages(relid) : -1};
+	const Piece *summary = find_summary(pieces, WHOLE_TABLE);
+	Evidence evidence = {.pages = summary != NULL ? count_pages(relid) : -1};
 	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
 
 	if (!HeapTupleIsValid(tuple))
 		return result;
-
-	Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
-
-	if (!class->relispopulated)
+	evidence.class = (Form_pg_class) GETSTRUCT(tuple);
+	if (!evidence.class->relispopulated)
 		result.table = missing(REASON_UNPOPULATED);
-	else if (first != NULL && first->label.row_type == class->reltype)
-	{
-		stats_decode_table(first, &evidence.summary);
-		evidence.rewritten = class->relfilenode != evidence.summary.filenode;
-		evidence.counts = write_counts_read(relid);
-		result.table = judge(&evidence, &evidence.summary.stats.mark, evidence.summary.stats.rows);
-	}
-	result.requested = class->relispopulated && requests_read(relid) != NIL;
-	result.natts = class->relnatts;
-	result.columns = palloc(result.natts * sizeof(Freshness));
-	judge_columns(&result, relid, &evidence,
-	              result.table.state != FRESHNESS_MISSING ? pieces : NIL);
+	else if (summary != NULL && summary->label.row_type == evidence.class->reltype)
+		judge_table(&result, &evidence, summary);
+	result.requested = evidence.class->relispopulated && requests_read(relid) != NIL;
+	judge_columns(&result, &evidence, pieces);
 	list_free_deep(pieces);
 	return result;
 }

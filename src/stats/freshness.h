@@ -2,6 +2,7 @@
 #ifndef CBO_STATS_FRESHNESS_H
 #define CBO_STATS_FRESHNESS_H
 
+#include "catalog/pg_class.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
@@ -21,10 +22,12 @@ typedef enum FreshnessReason
 	REASON_RESIZED,
 	REASON_COUNTERS_RESET, /* also by a crash */
 	REASON_REWRITTEN,      /* also truncated */
-	REASON_TYPE_CHANGED,
+	REASON_COLUMN_CHANGED,
 	REASON_COLUMNS_STALE,
 	REASON_NOT_GATHERED,
-	REASON_UNPOPULATED
+	REASON_UNPOPULATED,
+	REASON_EXCLUDED,
+	REASON_VIRTUAL
 } FreshnessReason;
 
 typedef struct Freshness
@@ -47,6 +50,12 @@ typedef struct TableFreshness
 	Freshness *columns; /* [natts]; missing for those that cannot have statistics */
 	Bitmapset *stale_columns;
 	Bitmapset *missing_columns; /* of those that can have statistics */
+
+	/* Do all the stored figures describe the same rows, and is it known what has changed since? */
+	bool is_mergeable;
+	double changed_rows;
+	TableStats stored; /* zeros if missing */
+	int stored_natts;
 } TableFreshness;
 
 /*
@@ -60,10 +69,11 @@ extern const char *freshness_state_name(FreshnessState state);
 extern const char *freshness_reason_text(FreshnessReason reason);
 
 /*
- * Has the table changed so much that planning is better off without these statistics? Then they are
- * stale too. Counting the writes reads shared memory, which a cheap statement may skip.
+ * Has the table, which now has these pages, changed so much that planning is better off without the
+ * statistics? Then they are stale too.
  */
-extern bool freshness_is_outgrown(const TableStats *stats, double pages, bool count_writes);
+extern bool freshness_is_outgrown(const TableStats *stats, const FormData_pg_class *class,
+                                  double pages);
 
 /*
  * For a gather that is about to read the table with this snapshot: meets the requests that the

@@ -143,7 +143,7 @@ class StatisticsTest(unittest.TestCase):
         self.assertEqual(restored.value(ROWS), "-1")
         restored.execute("SELECT cbo.analyze()")
         states = "SELECT string_agg(column_name || ' ' || state, ', ') FROM cbo.describe('t')"
-        self.assertEqual(restored.value(states), "word gathered, id excluded")
+        self.assertEqual(restored.value(states), "word current, id missing")
 
     def test_binary_input_of_sketches_is_checked(self) -> None:
         def load(sketch: bytes) -> None:
@@ -173,7 +173,7 @@ class StatisticsTest(unittest.TestCase):
         self.second.execute(f"SET maintenance_work_mem = {limit}; SELECT cbo.analyze('t')")
         peak = before = private_kilobytes()
         self.second.send("SELECT cbo.analyze('wide')")
-        gathered = "SELECT count(*) FROM cbo.table_stats WHERE relation = 'wide'::regclass"
+        gathered = "SELECT count(rows) FROM cbo.table_stats WHERE relation = 'wide'::regclass"
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self.first.value(gathered) == "0" and time.monotonic() < deadline:
             peak = max(peak, private_kilobytes())
