@@ -138,6 +138,33 @@ compat_was_maintained_before(const PgStat_StatTabEntry *table, TimestampTz time)
 	return false;
 }
 
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+/* Did this transaction create the table's file? */
+static inline bool
+compat_file_is_new(Relation table)
+{
+#if PG_VERSION_NUM >= 160000
+	SubTransactionId replaced_in = table->rd_firstRelfilelocatorSubid;
+#else
+	SubTransactionId replaced_in = table->rd_firstRelfilenodeSubid;
+#endif
+	return table->rd_createSubid != InvalidSubTransactionId ||
+	       replaced_in != InvalidSubTransactionId;
+}
+
+/* Before 17, old_snapshot_threshold lets vacuum remove rows that a snapshot still sees. */
+static inline bool
+compat_snapshots_can_expire(void)
+{
+#if PG_VERSION_NUM >= 170000
+	return false;
+#else
+	return old_snapshot_threshold >= 0;
+#endif
+}
+
 /* ---- Planner ---- */
 
 #include "access/genam.h"

@@ -6,6 +6,7 @@
 #include "explain/option.h"
 #include "planner/hooks.h"
 #include "rewrite/rely.h"
+#include "rewrite/stats_answer.h"
 #include "runtime/join_memory.h"
 #include "settings.h"
 #include "stats/stats.h"
@@ -22,6 +23,7 @@ _PG_init(void)
 	stats_init();
 	cbo_status_init();
 	rely_init();
+	stats_answer_init();
 	planner_hooks_install();
 	explain_option_init(); /* after the planner's hooks */
 	join_memory_init();    /* after whatever else wraps plan nodes */

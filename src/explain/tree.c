@@ -10,6 +10,7 @@
 #include "compat.h"
 #include "explain/join_strategy.h"
 #include "explain/tree.h"
+#include "runtime/stats_answer_scan.h"
 
 #define DEFAULT_SOURCE "postgres"
 
@@ -513,6 +514,7 @@ build_node(Place place, PlanState *state)
 	node->is_parallel = place.gather != NULL && is_partial(plan);
 	add_estimate(place, node, plan);
 	add_actual_rows(place, node, state->instrument);
+	stats_answer_describe(node);
 	return node;
 }
 

@@ -20,6 +20,7 @@
 #include "planner/single_table.h"
 #include "rewrite/aggregate_combine.h"
 #include "rewrite/rewrite.h"
+#include "rewrite/stats_answer.h"
 #include "settings.h"
 #include "stats/stats.h"
 
@@ -130,6 +131,8 @@ on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, Re
 	}
 	if (next_upper_paths != NULL)
 		next_upper_paths(root, stage, input, output, extra);
+	if (current_planning() != NULL && stage == UPPERREL_GROUP_AGG)
+		plan_stats_answer(root, input, output);
 }
 
 void

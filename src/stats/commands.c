@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "certificate/refresh.h"
 #include "compat.h"
 #include "stats/access.h"
 #include "stats/gather.h"
@@ -216,9 +217,11 @@ attnums_of(Relation table, const List *names)
 static bool
 gather_if_populated(Relation table, const Bitmapset *attnums)
 {
-	if (RelationIsPopulated(table))
-		stats_gather(table, attnums);
-	return RelationIsPopulated(table);
+	if (!RelationIsPopulated(table))
+		return false;
+	stats_gather(table, attnums);
+	certificate_refresh(table, NULL);
+	return true;
 }
 
 static bool

@@ -22,7 +22,8 @@ typedef enum PieceKind
 	PIECE_HLL = 3,
 	PIECE_SAMPLE = 4,
 	PIECE_SPARSE_SAMPLE = 5,
-	PIECE_REQUEST = 6
+	PIECE_REQUEST = 6,
+	PIECE_CERTIFICATE = 7
 } PieceKind;
 
 #define WHOLE_TABLE 0 /* the attribute number of a table's own summary */

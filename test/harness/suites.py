@@ -1,4 +1,4 @@
-"""Runs the unit tests, pg_regress, the isolation specs and the tests that drive a server from Python."""
+"""Runs the unit tests, pg_regress, isolation specs and the tests that drive a server."""
 
 from __future__ import annotations
 
