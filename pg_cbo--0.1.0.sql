@@ -90,6 +90,8 @@ BEGIN
         LOOP
             DELETE FROM cbo.stored_stats
             WHERE relid = dropped.objid AND dropped.objsubid IN (0, attnum);
+            DELETE FROM cbo.auto_analyze_choices
+            WHERE relation = dropped.objid AND dropped.objsubid = 0;
         END LOOP;
     ELSIF pg_event_trigger_table_rewrite_reason() & column_type_changed <> 0 THEN
         -- USING can replace the values and keep the type. The event does not name the columns,
@@ -185,6 +187,69 @@ GRANT SELECT ON cbo.table_stats, cbo.column_stats TO PUBLIC;
 CREATE FUNCTION cbo.stats_cache_bytes() RETURNS bigint
 AS 'MODULE_PATHNAME', 'cbo_stats_cache_bytes' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION cbo.stats_cache_bytes() IS 'the memory that this session keeps statistics in';
+
+-- Statistics: progress, and the background updater
+
+CREATE PROCEDURE cbo.analyze_database(only_stale boolean DEFAULT false)
+AS 'MODULE_PATHNAME', 'cbo_analyze_database' LANGUAGE C;
+COMMENT ON PROCEDURE cbo.analyze_database(boolean) IS
+    'gathers all tables that the caller may maintain, with a commit after each';
+
+-- A regclass that is 0 where the table does not exist, as after the restore of a partial dump.
+CREATE TYPE cbo.table_name;
+CREATE FUNCTION cbo.table_name_in(cstring) RETURNS cbo.table_name
+AS 'MODULE_PATHNAME', 'cbo_table_name_in' LANGUAGE C STABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cbo.table_name_out(cbo.table_name) RETURNS cstring
+AS 'regclassout' LANGUAGE internal STABLE STRICT PARALLEL SAFE;
+CREATE TYPE cbo.table_name (INPUT = cbo.table_name_in, OUTPUT = cbo.table_name_out, LIKE = oid);
+CREATE CAST (cbo.table_name AS oid) WITHOUT FUNCTION AS IMPLICIT;
+CREATE CAST (cbo.table_name AS regclass) WITHOUT FUNCTION AS ASSIGNMENT;
+
+CREATE TABLE cbo.auto_analyze_choices (
+    relation cbo.table_name NOT NULL,
+    enabled boolean NOT NULL
+) USING heap;
+CREATE INDEX auto_analyze_choices_relation_idx ON cbo.auto_analyze_choices (relation oid_ops);
+ALTER TABLE cbo.auto_analyze_choices REPLICA IDENTITY FULL;
+COMMENT ON TABLE cbo.auto_analyze_choices IS 'what was chosen with cbo.set_auto_analyze()';
+SELECT pg_catalog.pg_extension_config_dump('cbo.auto_analyze_choices', 'WHERE relation <> 0');
+
+CREATE FUNCTION cbo.set_auto_analyze(rel regclass, enabled boolean) RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_set_auto_analyze' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION cbo.set_auto_analyze(regclass, boolean) IS
+    'says whether the background updater may gather a table; null takes the choice back';
+
+CREATE FUNCTION cbo.list_gathers()
+RETURNS TABLE (
+    pid integer, datid oid, background boolean, relid oid, phase text, pages_done bigint,
+    pages_total bigint, tables_done integer, tables_total integer, started_at timestamptz
+)
+AS 'MODULE_PATHNAME', 'cbo_gather_progress' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 2;
+
+CREATE VIEW cbo.gather_progress AS
+SELECT g.pid, d.datname AS database, g.background, g.relid,
+       CASE WHEN d.datname = pg_catalog.current_database() THEN g.relid::regclass END AS relation,
+       g.phase, g.pages_done, g.pages_total, g.tables_done, g.tables_total, g.started_at
+FROM cbo.list_gathers() g LEFT JOIN pg_catalog.pg_database d ON d.oid = g.datid;
+COMMENT ON VIEW cbo.gather_progress IS 'the gathers that are running';
+
+CREATE FUNCTION cbo.list_auto_analyze_queue()
+RETURNS TABLE (rank integer, relation regclass, reason text, staleness double precision)
+AS 'MODULE_PATHNAME', 'cbo_auto_analyze_queue' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 10;
+CREATE VIEW cbo.auto_analyze_queue AS SELECT * FROM cbo.list_auto_analyze_queue();
+COMMENT ON VIEW cbo.auto_analyze_queue IS 'what the background updater has to do, in order';
+
+CREATE FUNCTION cbo.list_auto_analyze_errors()
+RETURNS TABLE (
+    relation regclass, failures integer, failed_at timestamptz, retry_at timestamptz,
+    sqlstate text, message text
+)
+AS 'MODULE_PATHNAME', 'cbo_auto_analyze_errors' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 2;
+CREATE VIEW cbo.auto_analyze_errors AS SELECT * FROM cbo.list_auto_analyze_errors();
+COMMENT ON VIEW cbo.auto_analyze_errors IS 'the tables that the background updater failed on';
+
+GRANT SELECT ON cbo.auto_analyze_choices, cbo.gather_progress, cbo.auto_analyze_queue,
+    cbo.auto_analyze_errors TO PUBLIC;
 
 -- Rewrites
 

@@ -6,7 +6,7 @@ CREATE VIEW status AS
 SELECT scope, active, detail,
        replace(replace(remedy, 'DATABASE ' || quote_ident(current_database()), 'DATABASE db'),
                'ROLE ' || quote_ident(session_user), 'ROLE me') AS remedy
-FROM cbo.status();
+FROM cbo.status() WHERE scope <> 'background updater';
 GRANT SELECT ON status TO PUBLIC;
 \pset format unaligned
 
@@ -33,7 +33,7 @@ RESET ROLE;
 DROP ROLE regress_cbo_status;
 
 -- The remedy works.
-SELECT remedy FROM cbo.status() WHERE NOT active \gset
+SELECT remedy FROM cbo.status() WHERE scope = 'new sessions' \gset
 :remedy
 SELECT * FROM status;
 \c

@@ -11,6 +11,7 @@
 #include "settings.h"
 #include "stats/stats.h"
 #include "status.h"
+#include "updater/updater.h"
 
 PG_MODULE_MAGIC;
 
@@ -19,6 +20,7 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	updater_init();
 	settings_define();
 	stats_init();
 	cbo_status_init();

@@ -23,6 +23,7 @@
 #include "compat.h"
 #include "settings.h"
 #include "status.h"
+#include "updater/updater.h"
 
 #define LIBRARY_NAME "pg_cbo"
 #define SESSION_PRELOAD "session_preload_libraries"
@@ -276,12 +277,15 @@ cbo_status(PG_FUNCTION_ARGS)
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Status own = new_session_status(GetSessionUserId());
 	Status others = new_session_status(InvalidOid);
+	Status updater;
 
 	InitMaterializedSRF(fcinfo, 0);
 	put_status(result, "this session", this_session_status());
 	put_status(result, "new sessions", own);
 	if (others.active != own.active)
 		put_status(result, "new sessions of other roles", others);
+	updater.active = updater_status(&updater.detail, &updater.remedy);
+	put_status(result, "background updater", updater);
 	return (Datum) 0;
 }
 

@@ -23,6 +23,7 @@
 #include "rewrite/stats_answer.h"
 #include "settings.h"
 #include "stats/stats.h"
+#include "updater/updater.h"
 
 static planner_hook_type next_planner;
 static get_relation_info_hook_type next_relation_info;
@@ -40,6 +41,8 @@ on_planner(Query *parse, const char *query_string, int cursor_options, ParamList
 	Planning planning;
 	PlannedStmt *volatile plan;
 
+	if (is_active)
+		updater_notice_statement();
 	planning_begin(&planning, is_active);
 	if (is_active)
 		monitor_begin_statement(&planning.tally, parse);

@@ -4,6 +4,7 @@
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -11,6 +12,7 @@
 #include "settings.h"
 #include "sketch/mix.h"
 #include "stats/block_scan.h"
+#include "stats/progress.h"
 
 /*
  * Many short runs make a better sample, and long ones are quicker to read. Shares take turns with
@@ -31,6 +33,19 @@ bool
 block_scan_is_divisible(Relation table)
 {
 	return table->rd_tableam == GetHeapamTableAmRoutine();
+}
+
+static bool
+is_too_large(Relation table, BlockNumber pages)
+{
+	return cbo_full_scan_limit > 0 && pages > (BlockNumber) cbo_full_scan_limit &&
+	       block_scan_is_divisible(table);
+}
+
+bool
+block_scan_would_sample(Relation table)
+{
+	return is_too_large(table, RelationGetNumberOfBlocks(table));
 }
 
 /* Each run by itself, as the estimate of distinct values requires. The first always, so some is. */
@@ -56,8 +71,7 @@ block_scan_choose(Relation table, BlockNumber pages)
 	                      .chance = 1,
 	                      .chosen_pages = pages};
 
-	if (cbo_full_scan_limit == 0 || pages <= (BlockNumber) cbo_full_scan_limit ||
-	    !block_scan_is_divisible(table))
+	if (!is_too_large(table, pages))
 		return choice;
 	choice.run_pages = Max(1, Min(cbo_full_scan_limit / WANTED_RUNS, MAX_SAMPLED_RUN_PAGES));
 	choice.chance = (double) cbo_full_scan_limit / pages;
@@ -84,13 +98,24 @@ end_scan(BlockScan *scan)
 }
 
 static void
-read_rows(BlockScan *scan)
+read_rows(BlockScan *scan, BlockNumber first, BlockNumber count)
 {
+	BlockNumber counted_to = first;
+
 	while (table_scan_getnextslot(scan->scan, ForwardScanDirection, scan->slot))
 	{
+		BlockNumber block = ItemPointerGetBlockNumberNoCheck(&scan->slot->tts_tid);
+
 		CHECK_FOR_INTERRUPTS();
+		if (block > counted_to)
+		{
+			progress_add_pages(block - counted_to);
+			counted_to = block;
+		}
 		digest_add_row(scan->digest, scan->slot);
 	}
+	if (first + count > counted_to)
+		progress_add_pages(first + count - counted_to);
 }
 
 static void
@@ -102,8 +127,9 @@ read_range(BlockScan *scan, BlockNumber first, BlockNumber count)
 
 	if (first >= pages || count == 0)
 		return;
-	heap_setscanlimits(scan->scan, first, Min(count, pages - first));
-	read_rows(scan);
+	count = Min(count, pages - first);
+	heap_setscanlimits(scan->scan, first, count);
+	read_rows(scan, first, count);
 }
 
 static void
@@ -128,7 +154,7 @@ block_scan_chosen(Relation table, const BlockChoice *choice, Digest *digest)
 	BlockScan scan = begin_scan(table, digest);
 
 	if (digest->shape.nshares == 1 && !digest->shape.is_partial)
-		read_rows(&scan);
+		read_rows(&scan, 0, choice->pages);
 	else
 		read_share(&scan, choice);
 	end_scan(&scan);

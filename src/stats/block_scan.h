@@ -16,6 +16,8 @@ typedef struct BlockChoice
 /* Only the heap can be read in parts. */
 extern bool block_scan_is_divisible(Relation table);
 
+extern bool block_scan_would_sample(Relation table);
+
 /* All of the table's pages, or about cbo.full_scan_limit of them. */
 extern BlockChoice block_scan_choose(Relation table, BlockNumber pages);
 

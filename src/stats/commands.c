@@ -1,10 +1,8 @@
 /* The SQL functions that change stored statistics. */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "access/relation.h"
 #include "access/table.h"
-#include "access/tableam.h"
 #include "catalog/catalog.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
@@ -25,6 +23,8 @@
 #include "stats/gather.h"
 #include "stats/stats.h"
 #include "stats/store.h"
+#include "stats/progress.h"
+#include "stats/tables.h"
 
 PG_FUNCTION_INFO_V1(cbo_analyze);
 PG_FUNCTION_INFO_V1(cbo_drop_stats);
@@ -32,12 +32,6 @@ PG_FUNCTION_INFO_V1(cbo_exclude_column);
 
 /* Changes one locked table's statistics, given the names of columns. Says whether it did. */
 typedef bool (*TableAction)(Relation table, const List *names);
-
-static bool
-is_internal(Oid relid)
-{
-	return relid < FirstNormalObjectId || relid == stats_store_oid();
-}
 
 static void
 require_writable(const char *function)
@@ -65,7 +59,7 @@ lock_named_table(Oid relid)
 		                errmsg("permission denied to change the statistics of \"%s\"",
 		                       get_rel_name(relid)),
 		                errhint("Run this as a role that may ANALYZE the table.")));
-	if (is_internal(relid))
+	if (stats_is_internal(relid))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 		                errmsg("\"%s\" is a system table", get_rel_name(relid)),
 		                errdetail("pg_cbo keeps statistics of users' tables only.")));
@@ -103,27 +97,6 @@ maintainable_family(Oid relid)
 	return relids;
 }
 
-static List *
-maintainable_tables(void)
-{
-	Relation catalog = table_open(RelationRelationId, AccessShareLock);
-	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
-	List *relids = NIL;
-	HeapTuple tuple;
-
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
-	{
-		Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
-
-		if ((class->relkind == RELKIND_RELATION || class->relkind == RELKIND_MATVIEW) &&
-		    !is_internal(class->oid) && stats_may_maintain(class->oid))
-			relids = lappend_oid(relids, class->oid);
-	}
-	table_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return relids;
-}
-
 /*
  * Acts on each table that still exists, in order of OID so that two callers cannot deadlock, and
  * returns on how many. Locks are kept to the end of the transaction unless they would be too many.
@@ -141,6 +114,8 @@ for_each_table(List *relids, TableAction action, const List *names)
 	list_sort(relids, list_oid_cmp);
 	foreach (cell, relids)
 	{
+		progress_count_tables(foreach_current_index(cell), list_length(relids));
+
 		Relation table = try_relation_open(lfirst_oid(cell), ShareUpdateExclusiveLock);
 
 		if (table == NULL)
@@ -157,6 +132,7 @@ for_each_table(List *relids, TableAction action, const List *names)
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
+	progress_count_tables(0, 0);
 	return done;
 }
 
@@ -248,7 +224,7 @@ cbo_analyze(PG_FUNCTION_ARGS)
 			                errmsg("columns were given without a table"),
 			                errhint("Name the table as the first argument.")));
 		stats_store_sweep();
-		for_each_table(maintainable_tables(), gather_all_columns, NIL);
+		for_each_table(stats_maintainable_tables(), gather_all_columns, NIL);
 		PG_RETURN_VOID();
 	}
 

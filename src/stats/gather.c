@@ -18,6 +18,7 @@
 #include "stats/freshness.h"
 #include "stats/gather.h"
 #include "stats/parallel_scan.h"
+#include "stats/progress.h"
 
 typedef struct Output
 {
@@ -270,10 +271,12 @@ read_table(Relation table, DigestShape shape, TableSummary *summary)
 	shape.max_rows = (double) choice.pages * MaxHeapTuplesPerPage;
 	shape.is_partial = choice.chosen_pages < choice.pages;
 	warn_if_imprecise(table, &shape);
+	progress_begin_scan(shape.is_partial ? PHASE_SAMPLING : PHASE_SCANNING, choice.chosen_pages);
 
 	Digest *digest = parallel_scan(table, &choice, shape);
 
 	PopActiveSnapshot();
+	progress_set_phase(PHASE_STORING);
 	if (shape.is_partial)
 		digest_extrapolate(digest, (double) choice.chosen_pages / choice.pages);
 	return digest;
@@ -290,7 +293,9 @@ stats_gather_rows(Relation table, const Bitmapset *attnums, int sample_rows)
 	TableSummary summary = stats_begin_summary(table);
 
 	shape.sample_rows = sample_rows;
+	progress_begin_table(RelationGetRelid(table));
 	stats_store_digest(table, read_table(table, shape, &summary), &summary);
+	progress_end_table();
 	stats_leave_owner(scope);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

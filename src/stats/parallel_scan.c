@@ -18,6 +18,7 @@
 #include "utils/wait_event.h"
 
 #include "stats/parallel_scan.h"
+#include "stats/progress.h"
 
 #define KEY_TASK 1
 #define KEY_QUEUES 2
@@ -232,6 +233,7 @@ parallel_scan(Relation table, const BlockChoice *choice, DigestShape shape)
 
 	Digest *digest = digest_share(table, choice, &shape);
 
+	progress_set_phase(PHASE_MERGING);
 	WaitForParallelWorkersToAttach(context);
 	for (int worker = 0; worker < context->nworkers_launched; worker++)
 		merge_worker(context, worker, digest);

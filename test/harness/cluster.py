@@ -33,7 +33,8 @@ THROWAWAY_SETTINGS = {"fsync": "off", "synchronous_commit": "off", "full_page_wr
 class Cluster:
     """A data directory and, while started or used in a `with`, its server.
 
-    Each start builds the extension and makes it available. Settings last for that start alone.
+    Each start builds the extension and makes it available. Settings last for that start alone;
+    None leaves one to the server.
     """
 
     def __init__(
@@ -96,6 +97,7 @@ class Cluster:
 
     def _launch(self, executable: Path) -> None:
         settings = {
+            "cbo.auto_analyze": "none",  # Statistics change only when a test says so.
             **self.settings,
             "listen_addresses": "",
             "port": PORT,
@@ -103,7 +105,8 @@ class Cluster:
         }
         command = [*self.wrapper, str(executable), "-D", str(self.datadir)]
         for name, value in settings.items():
-            command += ["-c", f"{name}={value}"]
+            if value is not None:
+                command += ["-c", f"{name}={value}"]
         with self.log_path.open("wb") as log:
             self._server = subprocess.Popen(
                 system.as_server_user(command),
