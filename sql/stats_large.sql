@@ -59,7 +59,7 @@ FROM gathered g JOIN alone a USING (column_name) ORDER BY 1;
 SET cbo.full_scan_limit = '2MB';
 SELECT cbo.analyze('events');
 TABLE errors;
-SELECT sample_rows
+SELECT scanned_fraction BETWEEN 0.15 AND 0.35 AS sampled, sample_rows
 FROM cbo.table_stats WHERE relation = 'events'::regclass;
 
 SET maintenance_work_mem = '96MB';
@@ -76,7 +76,7 @@ WHERE relation = 'events'::regclass;
 
 SET cbo.full_scan_limit = 0;
 SELECT cbo.analyze('events');
-SELECT rows FROM cbo.table_stats WHERE relation = 'events'::regclass;
+SELECT rows, scanned_fraction FROM cbo.table_stats WHERE relation = 'events'::regclass;
 
 DROP VIEW errors, gathered;
 DROP TABLE events, alone, private;

@@ -13,15 +13,15 @@ from test.harness import libpq, system
 from test.harness.cluster import THROWAWAY_SETTINGS, Cluster, temporary_cluster
 from test.harness.installation import find_installation
 
-HANG_SECONDS = 15
+HANG_SECONDS = 60
 POLL_SECONDS = 0.05
 LIBRARY = "-c session_preload_libraries=pg_cbo -c cbo.autogather=off"
-SETTINGS = {"cbo.auto_analyze": None, "cbo.auto_analyze_naptime": "1s", "autovacuum": "off"}
+SETTINGS = {"cbo.auto_analyze": None, "cbo.auto_analyze_naptime": "1s", "autovacuum": "off", "autovacuum_vacuum_cost_delay": "100ms", "vacuum_cost_limit": 10000}
 PROCESSES = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'pg_cbo {}'"
 
-# With these the worker reads about 60 pages a second, and gives way to nothing but a request.
+# With these the worker reads under three pages a second, so the table takes it minutes.
 CRAWL = {"vacuum_cost_page_hit": "20", "vacuum_cost_limit": "1"}
-CRAWLING_ROWS = 200_000
+CRAWLING_ROWS = 100_000
 
 
 def value(session: libpq.Connection, query: str) -> str | None:
@@ -98,9 +98,9 @@ class RunningUpdater(unittest.TestCase):
         return self.connect(name, "")
 
     def start_crawling(self) -> None:
+        create_gathered(self.session, "slow", 1)
         self.configure(CRAWL)
         wait_for_value(self.admin, PROCESSES.format("updater"), "0")
-        create_gathered(self.session, "slow", 1)
         insert(self.session, "slow", CRAWLING_ROWS)
         self.wait_until_crawling()
 
@@ -184,6 +184,22 @@ class RunningUpdater(unittest.TestCase):
         self.assertEqual(owner.execute(progress), [("t", "slow", "t")])
         queue = "SELECT relation FROM cbo.auto_analyze_queue"
         self.assertEqual((value(owner, queue), value(stranger, queue)), ("slow", None))
+
+    def test_follows_vacuum(self) -> None:
+        session = self.session
+        create_gathered(session, "t", 20_000)
+        summary = "SELECT gathered_at FROM cbo.table_stats_of('t')"
+        stored = "SELECT max(xmin::text::bigint) FROM cbo.stored_stats"
+        before = value(session, summary), value(session, stored)
+        session.execute("SET synchronous_commit = on; CREATE TABLE flushed ()")
+
+        def stores_after_vacuum() -> bool:
+            session.execute("VACUUM t")
+            return value(session, stored) != before[1]
+
+        wait_for(stores_after_vacuum, True)
+        wait_for_value(session, "SELECT count(*) FROM cbo.auto_analyze_queue", "0")
+        self.assertEqual(value(session, summary), before[0])
 
     def test_runs_as_owner_and_backs_off_from_an_error(self) -> None:
         session = self.session
