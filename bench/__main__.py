@@ -10,7 +10,18 @@ import subprocess
 from argparse import Namespace
 from collections.abc import Sequence
 
-from bench import BenchError, cases, gather, overhead, planning, qerror, report, tpc, workload
+from bench import (
+    BenchError,
+    build_sizes,
+    cases,
+    gather,
+    overhead,
+    planning,
+    qerror,
+    report,
+    tpc,
+    workload,
+)
 from bench.arguments import DEFAULT_VERSION, parse_arguments
 from bench.measure import Timing
 from bench.paths import cache_folder
@@ -113,6 +124,11 @@ def _run_mode(server: Server, arguments: Namespace) -> tuple[Json, bool]:
         return {"recorded": _record(server, arguments)}, False
     if arguments.q_error:
         return {"q_error": _check_estimates(server, arguments)}, False
+    if arguments.build_sizes:
+        selected = _select_queries(arguments)
+        for data_set, _ in selected:
+            _prepare(server, data_set, arguments)
+        return {"build_sizes": build_sizes.run(server, selected)}, False
     if arguments.planning:
         joins = planning.run(server, arguments.patterns, _options(arguments), arguments.reanalyze)
         return {"planning": joins}, any(join["pg_cbo"]["error"] for join in joins.values())
