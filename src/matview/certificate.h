@@ -1,0 +1,68 @@
+/* What was true when a materialized view was last filled, and the table that keeps it. */
+#ifndef CBO_MATVIEW_CERTIFICATE_H
+#define CBO_MATVIEW_CERTIFICATE_H
+
+#include "datatype/timestamp.h"
+#include "storage/itemptr.h"
+
+#include "certificate/witness.h"
+#include "matview/definition.h"
+
+/* For each of a view's tables, the tables whose rows found a partner in it that many times. */
+typedef struct JoinFacts
+{
+	TableSet at_most_once[MOST_VIEW_TABLES];
+	TableSet at_least_once[MOST_VIEW_TABLES];
+} JoinFacts;
+
+/* One of the view's tables, or a partition or child of it. */
+typedef struct CertifiedLeaf
+{
+	Oid relid;
+	int32 position;
+	Witness witness;
+} CertifiedLeaf;
+
+/* Says that the view's witnessed rows are its query's result on the leaves' witnessed rows. */
+typedef struct ViewCertificate
+{
+	int32 version;
+	int32 nleaves;
+	TimestampTz as_of;
+	uint64 definition_hash;
+	uint64 functions_hash;
+	uint64 settings_hash;
+	Witness view;
+	JoinFacts joins;
+	CertifiedLeaf leaves[FLEXIBLE_ARRAY_MEMBER]; /* by position, and then by OID */
+} ViewCertificate;
+
+/* A row of cbo.view_certificates. */
+typedef struct StoredView
+{
+	Oid view;
+	List *tables; /* OIDs */
+	TransactionId xmin;
+	ItemPointerData place;
+	ViewCertificate *certificate; /* NULL if there is none, or it was not asked for */
+} StoredView;
+
+extern ViewCertificate *certificate_create(int nleaves);
+
+/* The relations that hold a table's rows for the active snapshot, by OID. */
+extern List *certificate_leaves_of(const ViewTable *table, LOCKMODE lock);
+
+/* InvalidOid where the extension is not created. */
+extern Oid certificate_store_oid(void);
+
+/* The latest rows: all without their certificates for InvalidOid, or else that view's. */
+extern List *certificate_store_read(Oid view);
+
+/*
+ * Replaces a view's row, or removes it if there is no definition. The certificate may be NULL. The
+ * caller holds at least SHARE UPDATE EXCLUSIVE on the view.
+ */
+extern void certificate_store_write(Oid view, const Definition *definition,
+                                    const ViewCertificate *certificate);
+
+#endif
