@@ -51,6 +51,12 @@ certificate_create(int nleaves)
 	return certificate;
 }
 
+bool
+certificates_are_equal(const ViewCertificate *a, const ViewCertificate *b)
+{
+	return a->nleaves == b->nleaves && memcmp(a, b, size_for(a->nleaves)) == 0;
+}
+
 List *
 certificate_leaves_of(const ViewTable *table, LOCKMODE lock)
 {

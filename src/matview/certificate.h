@@ -49,6 +49,8 @@ typedef struct StoredView
 
 extern ViewCertificate *certificate_create(int nleaves);
 
+extern bool certificates_are_equal(const ViewCertificate *a, const ViewCertificate *b);
+
 /* The relations that hold a table's rows for the active snapshot, by OID. */
 extern List *certificate_leaves_of(const ViewTable *table, LOCKMODE lock);
 

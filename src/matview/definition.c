@@ -2,13 +2,16 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_statistic_ext.h"
 #include "common/hashfn.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "certificate/witness.h"
@@ -29,9 +32,11 @@ definition_stored_query(Relation view)
 }
 
 static const char *
-locked_flaw(Definition *definition)
+locked_flaw(Definition *definition, Oid relid)
 {
-	definition->is_locked = true;
+	if (get_rel_relkind(relid) == '\0')
+		return "a relation that it reads was dropped";
+	definition->locked = relid;
 	return "another transaction has locked a relation that it reads";
 }
 
@@ -45,7 +50,7 @@ expand_view(Definition *definition, RangeTblEntry *rte)
 	Relation view = open_without_waiting(rte->relid);
 
 	if (view == NULL)
-		return locked_flaw(definition);
+		return locked_flaw(definition, rte->relid);
 	rte->rtekind = RTE_SUBQUERY;
 	rte->subquery = copyObject(get_view_query(view));
 	rte->security_barrier = RelationIsSecurityView(view);
@@ -116,7 +121,7 @@ flaw_of_item(Definition *definition, const BlockItem *item)
 	Relation table = open_without_waiting(item->table->relid);
 
 	if (table == NULL)
-		return locked_flaw(definition);
+		return locked_flaw(definition, item->table->relid);
 
 	char kind = table->rd_rel->relkind;
 	bool is_usable = RelationGetRelid(table) >= FirstNormalObjectId &&
@@ -198,6 +203,8 @@ describe_outputs(Definition *definition, List *outputs)
 			continue;
 		if (contain_aggs_of_level((Node *) output->expr, 0))
 			definition->totals = lappend(definition->totals, output);
+		else if (!contain_var_clause((Node *) output->expr))
+			continue; /* a query has a constant's value even where the view has no row */
 		else if (keys_are_identical || (is_key && equal_keys_are_identical(output->expr)))
 			definition->columns = lappend(definition->columns, output);
 		else if (is_key)
@@ -268,6 +275,33 @@ describe_block(Definition *definition, const Block *block)
 	return NULL;
 }
 
+static bool
+has_user_code(int cache, Oid oid, AttrNumber column)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(cache, ObjectIdGetDatum(oid));
+	bool is_null = true;
+	Datum text = HeapTupleIsValid(tuple) ? SysCacheGetAttr(cache, tuple, column, &is_null) : 0;
+	Calls calls = {0};
+
+	return !is_null && (calls_collect(&calls, stringToNode(TextDatumGetCString(text))) != NULL ||
+	                    calls.has_user_code);
+}
+
+/* The planner evaluates these expressions as the querying role, and believes what they say. */
+static bool
+planner_would_run_user_code(Relation view)
+{
+	bool would = false;
+	ListCell *cell;
+
+	foreach (cell, RelationGetIndexList(view))
+		would = would || has_user_code(INDEXRELID, lfirst_oid(cell), Anum_pg_index_indexprs) ||
+		        has_user_code(INDEXRELID, lfirst_oid(cell), Anum_pg_index_indpred);
+	foreach (cell, RelationGetStatExtList(view))
+		would = would || has_user_code(STATEXTOID, lfirst_oid(cell), Anum_pg_statistic_ext_stxexprs);
+	return would;
+}
+
 Definition *
 definition_of(Relation view)
 {
@@ -280,6 +314,7 @@ definition_of(Relation view)
 		definition->flaw = flaw_of_clauses(query);
 	if (definition->flaw == NULL)
 		definition->flaw = describe_block(definition, block_of(query, NULL));
+	definition->calls.has_user_code |= planner_would_run_user_code(view);
 	return definition;
 }
 

@@ -25,7 +25,7 @@ typedef struct ViewTable
 typedef struct Definition
 {
 	const char *flaw; /* why the view cannot be used; then nothing below but "views" is set */
-	bool is_locked;   /* the flaw will pass */
+	Oid locked;       /* the relation that could not be opened without waiting, if that is why */
 
 	int ntables;
 	ViewTable *tables;

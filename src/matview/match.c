@@ -535,11 +535,8 @@ match_attach_view(Match *match, Relation view)
 
 	for (int i = 0; i < columns->natts; i++)
 		names = lappend(names, makeString(pstrdup(NameStr(TupleDescAttr(columns, i)->attname))));
-	rte->rtekind = RTE_RELATION;
 	rte->relid = RelationGetRelid(view);
 	rte->relkind = RELKIND_MATVIEW;
-	rte->rellockmode = AccessShareLock;
-	rte->inFromCl = true;
 	rte->eref = makeAlias(RelationGetRelationName(view), names);
 	compat_add_table_to_read(match->result, rte);
 }
