@@ -92,6 +92,7 @@ BEGIN
             WHERE relid = dropped.objid AND dropped.objsubid IN (0, attnum);
             DELETE FROM cbo.auto_analyze_choices
             WHERE relation = dropped.objid AND dropped.objsubid = 0;
+            DELETE FROM cbo.view_certificates WHERE matview = dropped.objid;
         END LOOP;
     ELSIF pg_event_trigger_table_rewrite_reason() & column_type_changed <> 0 THEN
         -- USING can replace the values and keep the type. The event does not name the columns,
@@ -258,6 +259,41 @@ RETURNS void
 AS 'MODULE_PATHNAME', 'cbo_rely' LANGUAGE C VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION cbo.rely(regclass, text, boolean) IS
     'vouches that no row violates a foreign key, so that joins on it can be removed';
+
+-- Materialized views
+
+-- Not marked for dumping: it describes rows by their places. The offer itself is in a comment.
+CREATE TABLE cbo.view_certificates (
+    matview oid CONSTRAINT view_certificates_pkey PRIMARY KEY,
+    tables oid[] NOT NULL,
+    certificate bytea
+) USING heap;
+COMMENT ON TABLE cbo.view_certificates IS 'internal; see cbo.offered_views';
+ALTER TABLE cbo.view_certificates ENABLE ROW LEVEL SECURITY;
+REVOKE ALL ON cbo.view_certificates FROM PUBLIC;
+
+CREATE FUNCTION cbo.enable_rewrite(matview regclass, staleness interval DEFAULT '0') RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_enable_rewrite' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION cbo.enable_rewrite(regclass, interval) IS
+    'offers a materialized view for answering queries on its tables';
+
+CREATE FUNCTION cbo.disable_rewrite(matview regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_disable_rewrite' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION cbo.disable_rewrite(regclass) IS 'withdraws the offer of a materialized view';
+
+CREATE FUNCTION cbo.offer_of(matview regclass)
+RETURNS TABLE (
+    staleness interval, state text, reason text, data_as_of timestamptz, uses bigint,
+    misses bigint, last_used timestamptz
+)
+AS 'MODULE_PATHNAME', 'cbo_offer_of' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED COST 10000 ROWS 1;
+
+CREATE VIEW cbo.offered_views AS
+SELECT c.oid::regclass AS matview, o.*
+FROM pg_catalog.pg_class c, cbo.offer_of(c.oid) o
+WHERE c.relkind = 'm';
+COMMENT ON VIEW cbo.offered_views IS 'the materialized views that queries may be rewritten onto';
+GRANT SELECT ON cbo.offered_views TO PUBLIC;
 
 -- EXPLAIN
 

@@ -373,6 +373,98 @@ compat_group_clause(const PlannerInfo *root)
 #endif
 }
 
+/* ---- Queries that are restated over materialized views ---- */
+
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_relation.h"
+#include "rewrite/rewriteManip.h"
+
+static inline Node *
+compat_expand_join_columns(Query *query, Node *expression)
+{
+#if PG_VERSION_NUM >= 160000
+	return flatten_join_alias_vars(NULL, query, expression);
+#else
+	return flatten_join_alias_vars(query, expression);
+#endif
+}
+
+static inline void
+compat_set_group_expressions(Query *query, List *expressions)
+{
+#if PG_VERSION_NUM >= 180000
+	foreach_node(RangeTblEntry, rte, query->rtable)
+	{
+		if (rte->rtekind == RTE_GROUP)
+			rte->groupexprs = expressions;
+	}
+#endif
+}
+
+/* Leaves the query as an older server would have it. Not for grouping sets. */
+static inline void
+compat_drop_group_entry(Query *query)
+{
+#if PG_VERSION_NUM >= 180000
+	query->targetList = (List *) compat_expand_group_columns(query, (Node *) query->targetList);
+	query->havingQual = compat_expand_group_columns(query, query->havingQual);
+	query->hasGroupRTE = false;
+	foreach_node(RangeTblEntry, rte, query->rtable)
+	{
+		if (rte->rtekind == RTE_GROUP)
+			*rte = (RangeTblEntry){
+			    .type = T_RangeTblEntry, .rtekind = RTE_RESULT, .eref = makeAlias("*RESULT*", NIL)};
+	}
+#endif
+}
+
+/* Changes the other query's entries. */
+static inline void
+compat_append_range_table(Query *query, Query *other)
+{
+#if PG_VERSION_NUM >= 160000
+	CombineRangeTables(&query->rtable, &query->rteperminfos, other->rtable, other->rteperminfos);
+#else
+	query->rtable = list_concat(query->rtable, other->rtable);
+#endif
+}
+
+/* For an entry that has its relation, the kind of that, and its names. */
+static inline void
+compat_add_table_to_read(Query *query, RangeTblEntry *rte)
+{
+	rte->rtekind = RTE_RELATION;
+	rte->rellockmode = AccessShareLock;
+	rte->inFromCl = true;
+	query->rtable = lappend(query->rtable, rte);
+#if PG_VERSION_NUM >= 160000
+	addRTEPermissionInfo(&query->rteperminfos, rte)->requiredPerms = ACL_SELECT;
+#else
+	rte->requiredPerms = ACL_SELECT;
+#endif
+}
+
+static inline void
+compat_check_permissions(const PlannedStmt *plan)
+{
+#if PG_VERSION_NUM >= 160000
+	ExecCheckPermissions(plan->rtable, plan->permInfos, true);
+#else
+	ExecCheckRTPerms(plan->rtable, true);
+#endif
+}
+
+static inline void
+compat_run_to_end(QueryDesc *query)
+{
+#if PG_VERSION_NUM >= 180000
+	ExecutorRun(query, ForwardScanDirection, 0);
+#else
+	ExecutorRun(query, ForwardScanDirection, 0, true);
+#endif
+}
+
 /* ---- Settings ---- */
 
 #include "utils/guc_tables.h"

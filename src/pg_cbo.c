@@ -4,6 +4,7 @@
 #include "fmgr.h"
 
 #include "explain/option.h"
+#include "matview/matview.h"
 #include "planner/hooks.h"
 #include "rewrite/rely.h"
 #include "rewrite/stats_answer.h"
@@ -29,4 +30,5 @@ _PG_init(void)
 	planner_hooks_install();
 	explain_option_init(); /* after the planner's hooks */
 	join_memory_init();    /* after whatever else wraps plan nodes */
+	matview_init();        /* last: it replaces the plan that all other hooks see */
 }

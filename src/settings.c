@@ -49,6 +49,7 @@ bool cbo_cte_filter_pushdown = true;
 bool cbo_cte_column_pruning = true;
 bool cbo_aggregate_pushdown = true;
 bool cbo_count_by_complement = true;
+bool cbo_materializedview_rewriting = true;
 bool cbo_compute_query_using_stats = true;
 
 static const struct config_enum_entry estimator_names[] = {{"sketch", ESTIMATOR_SKETCH, false},
@@ -202,6 +203,9 @@ settings_define(void)
 	define_bool("cbo.count_by_complement",
 	            "Lets unequal rows be counted as all rows less the equal ones.",
 	            &cbo_count_by_complement);
+	define_bool("cbo.materializedview_rewriting",
+	            "Lets queries be answered from the materialized views that are offered.",
+	            &cbo_materializedview_rewriting);
 	define_bool("cbo.compute_query_using_stats",
 	            "Lets count, min and max of whole tables be answered from statistics.",
 	            &cbo_compute_query_using_stats);

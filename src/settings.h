@@ -74,6 +74,7 @@ extern bool cbo_cte_filter_pushdown;
 extern bool cbo_cte_column_pruning;
 extern bool cbo_aggregate_pushdown;
 extern bool cbo_count_by_complement;
+extern bool cbo_materializedview_rewriting;
 extern bool cbo_compute_query_using_stats;
 
 extern void settings_define(void);

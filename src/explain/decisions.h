@@ -41,6 +41,7 @@ typedef struct Decisions
 	List *estimates;          /* EstimateNote, oldest first */
 	List *asides;             /* AsideNote */
 	List *rewrites;           /* RewriteNote */
+	List *unused_views;       /* RewriteNote, with the reason as its detail */
 	List *warnings;           /* strings, each once */
 	RelationNote *relations;  /* by range table index */
 } Decisions;

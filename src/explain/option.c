@@ -18,6 +18,7 @@
 #include "compat.h"
 #include "explain/option.h"
 #include "explain/print.h"
+#include "matview/execution.h"
 
 #define OPTION_NAME "cbo"
 
@@ -224,7 +225,7 @@ plan_with_record(Query *query, const char *text, int cursor_options, ParamListIn
 		record_stop(recording);
 	}
 	PG_END_TRY();
-	keep_record(recording, plan);
+	keep_record(recording, matview_carried_plan(plan) != NULL ? matview_carried_plan(plan) : plan);
 	return plan;
 }
 
@@ -245,7 +246,9 @@ find_decisions(const PlannedStmt *plan)
 
 	Decisions *none = palloc0(sizeof(Decisions));
 
-	none->aside_reason = "another extension made or replaced the plan";
+	none->aside_reason = matview_carried_plan(plan) != NULL
+	                         ? "the materialized view that was planned for could not be used"
+	                         : "another extension made or replaced the plan";
 	none->relations = palloc0((list_length(plan->rtable) + 1) * sizeof(RelationNote));
 	return none;
 }

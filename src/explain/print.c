@@ -217,6 +217,12 @@ text_decisions(const ExplainState *es, const Decisions *decisions)
 		              rewrite->detail != NULL ? psprintf("%s (%s)", rewrite->name, rewrite->detail)
 		                                      : rewrite->name);
 	}
+	foreach (cell, es->verbose ? decisions->unused_views : NIL)
+	{
+		const RewriteNote *view = lfirst(cell);
+
+		text_property(es, "View Not Used", psprintf("%s (%s)", view->name, view->detail));
+	}
 	foreach (cell, decisions->searches)
 		text_search(es, lfirst(cell));
 	foreach (cell, decisions->asides)
@@ -386,6 +392,8 @@ structured_section(ExplainState *es, const Decisions *decisions, const TreeNode 
 	optional_property(es, "Reason", reason);
 	optional_property(es, "Note", note);
 	object_list(es, "Rewrites", "Rewrite", decisions->rewrites, rewrite_properties);
+	if (es->verbose && decisions->unused_views != NIL)
+		object_list(es, "Views Not Used", "View", decisions->unused_views, rewrite_properties);
 	object_list(es, "Searches", "Search", decisions->searches, search_properties);
 	object_list(es, "Stood Aside", "Join", decisions->asides, aside_properties);
 	ExplainOpenGroup("Tree", "Tree", true, es);

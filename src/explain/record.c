@@ -14,6 +14,7 @@ typedef enum NoteKind
 	NOTE_ESTIMATE,
 	NOTE_ASIDE,
 	NOTE_REWRITE,
+	NOTE_UNUSED_VIEW,
 	NOTE_WARNING
 } NoteKind;
 
@@ -131,6 +132,14 @@ record_rewrite(const char *name, const char *detail)
 
 	if (detail != NULL)
 		note->detail = MemoryContextStrdup(current->memory, detail);
+}
+
+void
+record_unused_view(const char *name, const char *reason)
+{
+	if (record_is_active())
+		add_note(NOTE_UNUSED_VIEW, NULL, NULL, name)->detail =
+		    MemoryContextStrdup(current->memory, reason);
 }
 
 void
@@ -282,10 +291,13 @@ file_note(Decisions *decisions, const Note *note, Relids relids)
 			break;
 		}
 		case NOTE_REWRITE:
+		case NOTE_UNUSED_VIEW:
 		{
 			RewriteNote rewrite = {note->text, note->detail};
+			List **notes =
+			    note->kind == NOTE_REWRITE ? &decisions->rewrites : &decisions->unused_views;
 
-			decisions->rewrites = lappend(decisions->rewrites, copy_of(&rewrite, sizeof(rewrite)));
+			*notes = lappend(*notes, copy_of(&rewrite, sizeof(rewrite)));
 			break;
 		}
 		case NOTE_WARNING:

@@ -28,6 +28,7 @@ extern bool record_is_active(void);
 extern void record_search(PlannerInfo *root, const SearchNote *note);
 extern void record_estimate(PlannerInfo *root, const RelOptInfo *rel, const char *source);
 extern void record_warning(const char *message);
+extern void record_unused_view(const char *name, const char *reason);
 extern void record_rewrite(const char *name, const char *detail); /* detail may be NULL */
 
 /* Why PostgreSQL planned the join of "relids", or the whole statement if root is NULL. */

@@ -27,27 +27,34 @@ typedef struct Collection
 } Collection;
 
 /* Where these built-in functions are not immutable, it is because of settings alone. */
-static const char *const calendar_functions[] = {
-    "date",        "date_part", "date_trunc", "extract", "time", "timestamp",
-    "timestamptz", "timestamptz_mi_interval", "timestamptz_pl_interval", NULL};
+static const char *const calendar_functions[] = {"date",
+                                                 "date_part",
+                                                 "date_trunc",
+                                                 "extract",
+                                                 "time",
+                                                 "timestamp",
+                                                 "timestamptz",
+                                                 "timestamptz_mi_interval",
+                                                 "timestamptz_pl_interval",
+                                                 NULL};
 static const char *const formatting_functions[] = {
     "date_out", "interval_out", "quote_ident", "timestamp_out", "timestamptz_out", "to_char", NULL};
 
 /* Some other output functions heed settings although they are marked immutable. */
 static const char *const fixed_output_functions[] = {
-    "boolout", "bpcharout", "int2out", "int4out", "int8out", "numeric_out", "textout", "uuid_out",
-    "varcharout", NULL};
+    "boolout",     "bpcharout", "int2out",  "int4out",    "int8out",
+    "numeric_out", "textout",   "uuid_out", "varcharout", NULL};
 
 static const struct
 {
 	const char *name;
 	int set;
 } settings[] = {
-    {"TimeZone", SETTINGS_OF_TIME_ZONE},        {"timezone_abbreviations", SETTINGS_OF_TIME_ZONE},
-    {"DateStyle", SETTINGS_OF_FORMAT},          {"IntervalStyle", SETTINGS_OF_FORMAT},
-    {"bytea_output", SETTINGS_OF_FORMAT},       {"extra_float_digits", SETTINGS_OF_FORMAT},
-    {"lc_monetary", SETTINGS_OF_FORMAT},        {"lc_numeric", SETTINGS_OF_FORMAT},
-    {"lc_time", SETTINGS_OF_FORMAT},            {"quote_all_identifiers", SETTINGS_OF_FORMAT}};
+    {"TimeZone", SETTINGS_OF_TIME_ZONE},  {"timezone_abbreviations", SETTINGS_OF_TIME_ZONE},
+    {"DateStyle", SETTINGS_OF_FORMAT},    {"IntervalStyle", SETTINGS_OF_FORMAT},
+    {"bytea_output", SETTINGS_OF_FORMAT}, {"extra_float_digits", SETTINGS_OF_FORMAT},
+    {"lc_monetary", SETTINGS_OF_FORMAT},  {"lc_numeric", SETTINGS_OF_FORMAT},
+    {"lc_time", SETTINGS_OF_FORMAT},      {"quote_all_identifiers", SETTINGS_OF_FORMAT}};
 
 static bool
 is_named(const FormData_pg_proc *function, const char *const *names)
@@ -152,8 +159,8 @@ note_operator(Calls *calls, Oid opno)
 
 	HeapTuple tuple = SearchSysCacheCopy1(OPEROID, ObjectIdGetDatum(opno));
 
-	calls->has_user_code |= !HeapTupleIsValid(tuple) ||
-	                        !superuser_arg(((Form_pg_operator) GETSTRUCT(tuple))->oprowner);
+	calls->has_user_code |=
+	    !HeapTupleIsValid(tuple) || !superuser_arg(((Form_pg_operator) GETSTRUCT(tuple))->oprowner);
 }
 
 /* A zone's name may be an abbreviation, whose meaning the session chooses. */

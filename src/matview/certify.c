@@ -87,11 +87,11 @@ witness_leaves(Certification *work)
 
 	for (int i = 0; i < definition->ntables; i++)
 	{
-		leaves = list_concat(leaves, certificate_leaves_of(&definition->tables[i], AccessShareLock));
+		leaves = list_concat(leaves, view_table_leaves(&definition->tables[i], AccessShareLock));
 		while (list_length(positions) < list_length(leaves))
 			positions = lappend_int(positions, i);
 	}
-	work->certificate = certificate_create(list_length(leaves));
+	work->certificate = view_certificate_create(list_length(leaves));
 	foreach (cell, leaves)
 	{
 		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
@@ -101,8 +101,9 @@ witness_leaves(Certification *work)
 			give_up(work, psprintf("it reads \"%s\", which is not an ordinary table",
 			                       RelationGetRelationName(table)));
 		else if (work->certificate != NULL)
-			work->certificate->leaves[i] = (CertifiedLeaf){
-			    lfirst_oid(cell), list_nth_int(positions, i), witness_take(table, GetActiveSnapshot())};
+			work->certificate->leaves[i] =
+			    (CertifiedLeaf){lfirst_oid(cell), list_nth_int(positions, i),
+			                    witness_take(table, GetActiveSnapshot())};
 		table_close(table, NoLock);
 	}
 }
@@ -152,7 +153,8 @@ require_same_inputs(Certification *work)
 
 	if (again.certificate != NULL)
 		again.certificate->view = work->certificate->view;
-	if (again.certificate == NULL || !certificates_are_equal(work->certificate, again.certificate))
+	if (again.certificate == NULL ||
+	    !view_certificates_are_equal(work->certificate, again.certificate))
 		give_up(work, "its tables or functions changed while its query ran");
 }
 
@@ -211,7 +213,7 @@ compare_and_certify(Certification *work, UtilityCall *unused)
 	if (work->certificate != NULL)
 		measure_as_owner(work, true);
 	if (work->certificate != NULL)
-		certificate_store_write(work->view, work->definition, work->certificate);
+		view_store_write(work->view, work->definition, work->certificate);
 }
 
 const char *
@@ -281,7 +283,7 @@ refresh_and_certify(Certification *work, UtilityCall *call)
 		witness_refreshed_view(work, call->completion->nprocessed);
 	if (work->certificate != NULL)
 		measure_as_owner(work, false);
-	certificate_store_write(work->view, work->definition, work->certificate);
+	view_store_write(work->view, work->definition, work->certificate);
 	if (work->obstacle != NULL)
 		ereport(WARNING,
 		        errmsg("queries will not be rewritten onto \"%s\"", get_rel_name(work->view)),
@@ -343,8 +345,8 @@ on_utility(PlannedStmt *planned, const char *text, bool is_read_only, ProcessUti
 
 	if (IsA(statement, RefreshMatViewStmt) && stats_available())
 		process_refresh(&call);
-	else if (IsA(statement, CommentStmt) && ((const CommentStmt *) statement)->objtype == OBJECT_MATVIEW &&
-	         stats_available())
+	else if (IsA(statement, CommentStmt) &&
+	         ((const CommentStmt *) statement)->objtype == OBJECT_MATVIEW && stats_available())
 		process_comment(&call);
 	else
 		run_utility(&call);

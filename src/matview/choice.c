@@ -182,8 +182,8 @@ compare_candidates(const ListCell *a_cell, const ListCell *b_cell)
 
 	if (more_tables != 0)
 		return more_tables;
-	return more_rows != 0 ? (more_rows > 0) - (more_rows < 0) : (a->offer->view > b->offer->view) -
-	                                                                (a->offer->view < b->offer->view);
+	return more_rows != 0 ? (more_rows > 0) - (more_rows < 0)
+	                      : (a->offer->view > b->offer->view) - (a->offer->view < b->offer->view);
 }
 
 static List *
@@ -213,7 +213,8 @@ find_candidates(Choice *choice, const Block *block)
 
 		if (match->result == NULL || !passes)
 			note_reason(choice, offer,
-			            match->result == NULL ? match->failure : "its filters or columns do not fit",
+			            match->result == NULL ? match->failure
+			                                  : "its filters or columns do not fit",
 			            false);
 		else if (!meets_obstacle(choice, offer, freshness_at_a_glance(offer, match->used)))
 		{
@@ -272,8 +273,9 @@ try_candidate(Choice *choice, Query *level, Candidate *candidate, bool is_first)
 	ResourceOwner locks = lock_scope_begin();
 	Query before = *level;
 
-	candidate->freshness = freshness_check(candidate->offer, candidate->use.tables,
-	                                       freshness_time_worth(cost_of(&choice->over_tables)), true);
+	candidate->freshness =
+	    freshness_check(candidate->offer, candidate->use.tables,
+	                    freshness_time_worth(cost_of(&choice->over_tables)), true);
 	if (meets_obstacle(choice, candidate->offer, candidate->freshness))
 	{
 		lock_scope_end(locks, false);
@@ -365,10 +367,10 @@ explain_choice(const Choice *choice)
 		int64 age = (GetCurrentTimestamp() - winner->offer->certificate->as_of) / USECS_PER_SEC;
 
 		used = lappend(used, winner->offer);
-		record_rewrite("materialized view",
-		               winner->freshness.is_by_allowance
-		                   ? psprintf("%s, with data " INT64_FORMAT " s old", name_of(winner->offer), age)
-		                   : name_of(winner->offer));
+		record_rewrite("materialized view", winner->freshness.is_by_allowance
+		                                        ? psprintf("%s, with data " INT64_FORMAT " s old",
+		                                                   name_of(winner->offer), age)
+		                                        : name_of(winner->offer));
 	}
 	foreach (cell, choice->offers)
 	{
@@ -376,9 +378,10 @@ explain_choice(const Choice *choice)
 
 		if (!list_member_ptr(used, lfirst(cell)))
 			record_unused_view(name_of(lfirst(cell)),
-			                   reason != NULL ? reason
-			                                  : "the query locks rows, calls a volatile function or "
-			                                    "has a lateral item");
+			                   reason != NULL
+			                       ? reason
+			                       : "the query locks rows, calls a volatile function or "
+			                         "has a lateral item");
 	}
 }
 
@@ -402,7 +405,8 @@ settle(Choice *choice)
 	bool has_winner = choice->winners != NIL;
 	bool is_valid = has_winner && views_are_unchanged(choice);
 
-	if (!was_cheap && !(is_valid && (cbo_force_rewrites || beats(&choice->best, tables, DECISIVELY_CHEAPER))))
+	if (!was_cheap &&
+	    !(is_valid && (cbo_force_rewrites || beats(&choice->best, tables, DECISIVELY_CHEAPER))))
 	{
 		discard(tables);
 		*tables = plan_again(choice, choice->original);

@@ -96,11 +96,11 @@ cbo_enable_rewrite(PG_FUNCTION_ARGS)
 	if (obstacle != NULL)
 	{
 		/* An earlier certificate still tells the view's age. */
-		List *rows = certificate_store_read(relid);
+		List *rows = view_store_read(relid);
 		const ViewCertificate *earlier =
 		    rows != NIL ? ((StoredView *) linitial(rows))->certificate : NULL;
 
-		certificate_store_write(relid, definition, earlier);
+		view_store_write(relid, definition, earlier);
 		if (earlier == NULL || staleness == 0)
 			ereport(NOTICE,
 			        errmsg("materialized view \"%s\" is offered, but cannot be used yet: %s",
@@ -117,7 +117,7 @@ cbo_disable_rewrite(PG_FUNCTION_ARGS)
 	Relation view = open_own_view(fcinfo, "cbo.disable_rewrite()");
 
 	terms_write(RelationGetRelid(view), NOT_OFFERED);
-	certificate_store_write(RelationGetRelid(view), NULL, NULL);
+	view_store_write(RelationGetRelid(view), NULL, NULL);
 	table_close(view, NoLock);
 	PG_RETURN_VOID();
 }
@@ -158,7 +158,8 @@ describe_state(Oid view, Datum *values, bool *nulls)
 	const char *reason = "pg_cbo has not seen it refreshed";
 	ViewUsage usage = usage_of(view);
 
-	values[OFFER_STATE] = CStringGetTextDatum(offer != NULL ? state_of(offer, &reason) : "unusable");
+	values[OFFER_STATE] =
+	    CStringGetTextDatum(offer != NULL ? state_of(offer, &reason) : "unusable");
 	values[OFFER_REASON] = reason != NULL ? CStringGetTextDatum(reason) : 0;
 	nulls[OFFER_REASON] = reason == NULL;
 	nulls[OFFER_DATA_AS_OF] = offer == NULL || offer->certificate == NULL;

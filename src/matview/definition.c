@@ -271,7 +271,8 @@ describe_block(Definition *definition, const Block *block)
 
 	const char *text = nodeToString(everything);
 
-	definition->hash = hash_bytes_extended((const uint8 *) text, (int) strlen(text), definition->hash);
+	definition->hash =
+	    hash_bytes_extended((const uint8 *) text, (int) strlen(text), definition->hash);
 	return NULL;
 }
 
@@ -298,7 +299,8 @@ planner_would_run_user_code(Relation view)
 		would = would || has_user_code(INDEXRELID, lfirst_oid(cell), Anum_pg_index_indexprs) ||
 		        has_user_code(INDEXRELID, lfirst_oid(cell), Anum_pg_index_indpred);
 	foreach (cell, RelationGetStatExtList(view))
-		would = would || has_user_code(STATEXTOID, lfirst_oid(cell), Anum_pg_statistic_ext_stxexprs);
+		would =
+		    would || has_user_code(STATEXTOID, lfirst_oid(cell), Anum_pg_statistic_ext_stxexprs);
 	return would;
 }
 

@@ -21,7 +21,8 @@ typedef struct ViewTable
 	List *on;
 } ViewTable;
 
-/* A column's varno is its table's position plus 1. A TargetEntry's resno is a column of the view. */
+/* A column's varno is its table's position plus 1. A TargetEntry's resno is a column of the view.
+ */
 typedef struct Definition
 {
 	const char *flaw; /* why the view cannot be used; then nothing below but "views" is set */

@@ -112,7 +112,8 @@ execution_attach(PlannedStmt *fallback, PlannedStmt *over_views, const List *use
 		if (list_member_oid(views, ((CompatPermissionCheck *) lfirst(cell))->relid))
 			((CompatPermissionCheck *) lfirst(cell))->checkAsUser = BOOTSTRAP_SUPERUSERID;
 	over_views->queryId = fallback->queryId;
-	fallback->relationOids = list_concat_unique_oid(fallback->relationOids, over_views->relationOids);
+	fallback->relationOids =
+	    list_concat_unique_oid(fallback->relationOids, over_views->relationOids);
 	fallback->invalItems = list_concat(fallback->invalItems, over_views->invalItems);
 	fallback->dependsOnRole |= over_views->dependsOnRole;
 	fallback->transientPlan |= over_views->transientPlan;
@@ -146,7 +147,8 @@ find_unusable_view(const List *cargo)
 		double alternative = freshness_time_worth(fallback_cost(cargo));
 
 		if (offer == NULL || offer->generation != lfirst_int(generation) ||
-		    freshness_check(offer, (TableSet) lfirst_int(tables), alternative, true).obstacle != NULL)
+		    freshness_check(offer, (TableSet) lfirst_int(tables), alternative, true).obstacle !=
+		        NULL)
 			return lfirst_oid(view);
 	}
 	return InvalidOid;

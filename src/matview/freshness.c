@@ -42,7 +42,8 @@ has_written(void)
 	return TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
-/* A transaction must see its own writes, and so must the triggers and constraints that check them. */
+/* A transaction must see its own writes, and so must the triggers and constraints that check them.
+ */
 static bool
 age_is_allowed(const Offer *offer)
 {
@@ -69,7 +70,8 @@ check_meaning(Offer *offer)
 	if (flaw != NULL)
 		return (Freshness){.obstacle = flaw, .may_pass = OidIsValid(offer->definition->locked)};
 	if (offer->certificate == NULL)
-		return (Freshness){.obstacle = "pg_cbo has not seen it refreshed with its present definition"};
+		return (Freshness){.obstacle =
+		                       "pg_cbo has not seen it refreshed with its present definition"};
 	if (offer->certificate->functions_hash != current_functions_hash(offer))
 		return (Freshness){.obstacle = "a function has changed since it was refreshed"};
 	if (offer->certificate->settings_hash != calls_hash_settings(&offer->definition->calls))
@@ -115,7 +117,7 @@ has_certified_leaves(const Offer *offer, int position)
 	for (int i = 0; i < certificate->nleaves; i++)
 		if (certificate->leaves[i].position == position)
 			certified = lappend_oid(certified, certificate->leaves[i].relid);
-	return equal(certified, certificate_leaves_of(&offer->definition->tables[position], NoLock));
+	return equal(certified, view_table_leaves(&offer->definition->tables[position], NoLock));
 }
 
 /* Adds the leaves to "opened". The query has locked their parents, but maybe not all of them. */
@@ -145,8 +147,9 @@ open_leaves(const Offer *offer, TableSet tables, WitnessedTable *opened, int *co
 }
 
 /*
- * Below a given xmax, transactions only ever finish. So two snapshots with the same xmax and as many
- * running transactions see the same rows of the same files. 0 if that is not all there is to it.
+ * Below a given xmax, transactions only ever finish. So two snapshots with the same xmax and as
+ * many running transactions see the same rows of the same files. 0 if that is not all there is to
+ * it.
  */
 static uint64
 hash_circumstances(const WitnessedTable *tables, int count)
@@ -248,5 +251,6 @@ freshness_check(Offer *offer, TableSet tables, double alternative_time, bool wit
 double
 freshness_time_worth(Cost cost)
 {
-	return cbo_force_rewrites ? INFINITY : cost * NANOSECONDS_PER_COST_UNIT * SHARE_OF_QUERY_FOR_CHECK;
+	return cbo_force_rewrites ? INFINITY
+	                          : cost * NANOSECONDS_PER_COST_UNIT * SHARE_OF_QUERY_FOR_CHECK;
 }

@@ -1,11 +1,11 @@
 /*
  * Matches a view's FROM and WHERE with those of a query level.
  *
- * Each of the view's tables is paired with one of the level's, or is extra. An extra table must have
- * given every row exactly one partner when the view was filled. The level's conditions must imply
- * the view's, so that the view has every row wanted; those that the view's do not imply are asked of
- * its rows again. After that, columns which the level equates are equal in every remaining row, so
- * any of them can stand for another.
+ * Each of the view's tables is paired with one of the level's, or is extra. An extra table must
+ * have given every row exactly one partner when the view was filled. The level's conditions must
+ * imply the view's, so that the view has every row wanted; those that the view's do not imply are
+ * asked of its rows again. After that, columns which the level equates are equal in every remaining
+ * row, so any of them can stand for another.
  */
 #include "postgres.h"
 
@@ -211,7 +211,8 @@ make_equality(Var *a, Var *b)
 		if (type->btree_opintype != a->vartype && !IsPolymorphicType(type->btree_opintype))
 			sides[i] = (Expr *) makeRelabelType(sides[i], type->btree_opintype, -1, a->varcollid,
 			                                    COERCE_IMPLICIT_CAST);
-	return make_opclause(type->eq_opr, BOOLOID, false, sides[0], sides[1], InvalidOid, a->varcollid);
+	return make_opclause(type->eq_opr, BOOLOID, false, sides[0], sides[1], InvalidOid,
+	                     a->varcollid);
 }
 
 /* Equates the parts of one of the level's classes that the view has not. */
@@ -414,7 +415,7 @@ match_conditions(const Search *search, Match *match, const ViewJoin *join, List 
 		return match_fail(match, "it may lack rows that the query needs");
 	foreach (cell, match->classes)
 		complete_class(match, lfirst(cell), view_classes, outputs);
-	forboth(cell, ours, canonical, ours_canonical)
+	forboth (cell, ours, canonical, ours_canonical)
 	{
 		if (!implies(theirs, lfirst(canonical)))
 			unproven = lappend(unproven, lfirst(cell));

@@ -68,8 +68,9 @@ tally_row(TupleTableSlot *slot, DestReceiver *receiver)
 		uint64 hash = tally->seed;
 
 		for (int i = 0; i < columns->natts; i++)
-			hash = slot->tts_isnull[i] ? hash_bytes_uint32_extended(0, ~hash)
-			                           : hash_value(slot->tts_values[i], TupleDescAttr(columns, i), hash);
+			hash = slot->tts_isnull[i]
+			           ? hash_bytes_uint32_extended(0, ~hash)
+			           : hash_value(slot->tts_values[i], TupleDescAttr(columns, i), hash);
 		tally->digest += hash;
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(tally->row_memory);
@@ -98,8 +99,9 @@ static void
 run_query(Query *query, Tally *tally)
 {
 	static const char source[] = "/* pg_cbo certifies a materialized view */";
-	QueryDesc *run = CreateQueryDesc(pg_plan_query(query, source, 0, NULL), source,
-	                                 GetActiveSnapshot(), InvalidSnapshot, &tally->receiver, NULL, NULL, 0);
+	QueryDesc *run =
+	    CreateQueryDesc(pg_plan_query(query, source, 0, NULL), source, GetActiveSnapshot(),
+	                    InvalidSnapshot, &tally->receiver, NULL, NULL, 0);
 
 	ExecutorStart(run, 0);
 	compat_run_to_end(run);
@@ -118,7 +120,8 @@ measure_view_is_current(Relation view)
 	if (!pg_strong_random(&stored.seed, sizeof(stored.seed)))
 		return false;
 	stored.seed |= 1;
-	stored.row_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_cbo row", ALLOCSET_SMALL_SIZES);
+	stored.row_memory =
+	    AllocSetContextCreate(CurrentMemoryContext, "pg_cbo row", ALLOCSET_SMALL_SIZES);
 
 	Tally computed = stored;
 	TupleTableSlot *slot = table_slot_create(view, NULL);
@@ -179,7 +182,8 @@ source_query(const Definition *definition, int source, const int *relids)
 	return query;
 }
 
-/* Each source row with its partner's ctid. NULL if that might raise an error, as the view did not. */
+/* Each source row with its partner's ctid. NULL if that might raise an error, as the view did not.
+ */
 static Query *
 join_query(const Definition *definition, int source, int partner, const int *relids)
 {
@@ -188,7 +192,8 @@ join_query(const Definition *definition, int source, int partner, const int *rel
 	Var *place = makeVar(2, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
 
 	add_table(query, &definition->tables[partner]);
-	if (!is_harmless(&(QueryLevel){.query = query}, (Node *) list_make2(query->jointree->quals, on)))
+	if (!is_harmless(&(QueryLevel){.query = query},
+	                 (Node *) list_make2(query->jointree->quals, on)))
 		return NULL;
 
 	/* A source that is left-joined also has a row of nulls, which must find no partner. */
@@ -207,7 +212,8 @@ has_column(Node *node, Var *column)
 	                                       : expression_tree_walker(node, has_column, column));
 }
 
-/* Without a unique index, a table is worth measuring only as the partner of one that is no smaller. */
+/* Without a unique index, a table is worth measuring only as the partner of one that is no smaller.
+ */
 static bool
 looks_like_lookup(const Definition *definition, int source, int partner, const int64 *rows)
 {

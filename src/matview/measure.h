@@ -2,7 +2,7 @@
 #ifndef CBO_MATVIEW_MEASURE_H
 #define CBO_MATVIEW_MEASURE_H
 
-#include "matview/certificate.h"
+#include "matview/view_certificate.h"
 
 /* Finds which of the view's joins lose or repeat no rows. The leaves are already witnessed. */
 extern void measure_joins(const Definition *definition, ViewCertificate *certificate);

@@ -113,8 +113,8 @@ load_list(void)
 	List *loaded = NIL;
 	ListCell *cell;
 
-	store = certificate_store_oid();
-	foreach (cell, certificate_store_read(InvalidOid))
+	store = view_store_oid();
+	foreach (cell, view_store_read(InvalidOid))
 	{
 		Entry *entry = palloc(sizeof(Entry));
 
@@ -162,7 +162,7 @@ describe_offer(Offer *offer)
 	if (offer->definition->flaw != NULL)
 		return;
 
-	List *rows = certificate_store_read(offer->view);
+	List *rows = view_store_read(offer->view);
 	const ViewCertificate *certificate =
 	    rows != NIL ? ((StoredView *) linitial(rows))->certificate : NULL;
 
@@ -198,7 +198,8 @@ load_offer(Oid view)
 static Offer *
 current_offer(Entry *entry)
 {
-	for (int attempt = 0; attempt < 2 && (entry->offer == NULL || !entry->offer->is_valid); attempt++)
+	for (int attempt = 0; attempt < 2 && (entry->offer == NULL || !entry->offer->is_valid);
+	     attempt++)
 	{
 		Offer *offer = load_offer(entry->row.view);
 

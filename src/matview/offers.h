@@ -2,7 +2,7 @@
 #ifndef CBO_MATVIEW_OFFERS_H
 #define CBO_MATVIEW_OFFERS_H
 
-#include "matview/certificate.h"
+#include "matview/view_certificate.h"
 #include "matview/screen.h"
 
 /* What the last checks of a view found. See freshness.c. */
@@ -20,8 +20,8 @@ typedef struct Offer
 {
 	Oid view;
 	bool is_valid;
-	int generation;                     /* differs after any change to the view */
-	int64 staleness;                    /* or NOT_OFFERED */
+	int generation;  /* differs after any change to the view */
+	int64 staleness; /* or NOT_OFFERED */
 	const Definition *definition;
 	const ViewCertificate *certificate; /* NULL if it has none for this definition */
 	const JoinFacts *joins;

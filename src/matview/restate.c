@@ -85,7 +85,8 @@ restate_operands(Oid opno, Oid collation, List *operands, Restatement *restateme
 		Var *key = find_output(match, match->loose_columns, operand);
 		bool keeps_equality =
 		    key != NULL && key->varcollid == collation &&
-		    op_in_opfamily(opno, lookup_type_cache(key->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
+		    op_in_opfamily(opno,
+		                   lookup_type_cache(key->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
 
 		restated = lappend(restated, keeps_equality ? (Node *) key : restate(operand, restatement));
 	}
@@ -108,10 +109,11 @@ restate_aggregate(Aggref *call, Restatement *restatement)
 	Node *total = aggregate_may_be_replaced(call->aggfnoid) ? rollup_aggregate(match, call) : NULL;
 
 	match->replaced_calls = lappend(match->replaced_calls, call);
-	return total != NULL ? total
-	                     : cannot_restate((Node *) call, restatement,
-	                                      psprintf("the query's %s cannot be derived from its columns",
-	                                               get_func_name(call->aggfnoid)));
+	return total != NULL
+	           ? total
+	           : cannot_restate((Node *) call, restatement,
+	                            psprintf("the query's %s cannot be derived from its columns",
+	                                     get_func_name(call->aggfnoid)));
 }
 
 static Node *
@@ -257,7 +259,8 @@ is_fixed_by(Node *key, Node *conjunct)
 		if ((IsA(value, Const) || IsA(value, Param)) &&
 		    equal(strip_implicit_coercions(list_nth(test->args, side)),
 		          strip_implicit_coercions(key)) &&
-		    (equal(list_nth(test->args, side), key) || IsA(list_nth(test->args, side), RelabelType)))
+		    (equal(list_nth(test->args, side), key) ||
+		     IsA(list_nth(test->args, side), RelabelType)))
 			return true;
 	}
 	return false;
@@ -375,9 +378,9 @@ build_level(Match *match, List *filters)
 	{
 		Node *key = restate_if_constant_in_group(match, lfirst(cell));
 
-		keys = lappend(keys, key != NULL ? key
-		                                 : (Node *) find_output(match, match->loose_columns,
-		                                                        lfirst(cell)));
+		keys = lappend(keys, key != NULL
+		                         ? key
+		                         : (Node *) find_output(match, match->loose_columns, lfirst(cell)));
 	}
 	match->result = copyObject(query);
 	compat_set_group_expressions(match->result, keys);

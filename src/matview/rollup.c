@@ -285,22 +285,24 @@ roll_up_average(const Rollup *rollup, const SumKind *kind, Node *argument)
 	if (kind->result == INT8OID || kind->result == NUMERICOID)
 		return make_call(F_NUMERIC_DIV, list_make2(add_up(rollup, as_numeric(sum), NUMERICOID),
 		                                           as_numeric(count)));
-	return make_call(kind->result == FLOAT8OID ? F_FLOAT8DIV : F_INTERVAL_DIV,
-	                 list_make2(add_up(rollup, sum, kind->result),
-	                            make_call(F_FLOAT8_INT8, list_make1(count))));
+	return make_call(
+	    kind->result == FLOAT8OID ? F_FLOAT8DIV : F_INTERVAL_DIV,
+	    list_make2(add_up(rollup, sum, kind->result), make_call(F_FLOAT8_INT8, list_make1(count))));
 }
 
 static Node *
 roll_up(const Rollup *rollup, const Aggref *call)
 {
-	Node *argument = call->args != NIL ? (Node *) linitial_node(TargetEntry, call->args)->expr : NULL;
+	Node *argument =
+	    call->args != NIL ? (Node *) linitial_node(TargetEntry, call->args)->expr : NULL;
 	const SumKind *kind = sum_kind_for(InvalidOid, call->aggfnoid);
 
 	if (aggregate_ignores_duplicates(call))
 	{
 		Node *stored = stored_total(rollup, call->aggfnoid, argument);
 
-		return stored != NULL ? aggregate_again(rollup, call->aggfnoid, call->aggtype, stored) : NULL;
+		return stored != NULL ? aggregate_again(rollup, call->aggfnoid, call->aggtype, stored)
+		                      : NULL;
 	}
 	if (call->aggdistinct != NIL || call->aggorder != NIL)
 		return NULL;

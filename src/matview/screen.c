@@ -76,7 +76,8 @@ find_columns(Node *node, ColumnSearch *search)
 	if (node == NULL || IsA(node, Query) ||
 	    (search->skips_counts && IsA(node, Aggref) && ((Aggref *) node)->aggfnoid == F_COUNT_ANY))
 		return false;
-	if (IsA(node, Var) && ((Var *) node)->varlevelsup == 0 && ((Var *) node)->varno == search->varno)
+	if (IsA(node, Var) && ((Var *) node)->varlevelsup == 0 &&
+	    ((Var *) node)->varno == search->varno)
 		search->found |= COLUMN_BIT(((Var *) node)->varattno);
 	return expression_tree_walker(node, find_columns, search);
 }
@@ -103,7 +104,8 @@ as_number(const Const *constant, Oid column_type, int64 *number)
 	Oid type = constant->consttype;
 
 	if (!(is_integer(type) && is_integer(column_type)) &&
-	    !(type == column_type && (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID)))
+	    !(type == column_type &&
+	      (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID)))
 		return false;
 	if (constant->constlen == sizeof(int64))
 		*number = DatumGetInt64(constant->constvalue);
@@ -131,15 +133,17 @@ parse_range(Node *conjunct, const TableUse *table, Range *range)
 		value = datum_image_hash(constant->constvalue, false, -1);
 	else if (as_number(constant, test.column->vartype, &value))
 		strategy = get_op_opfamily_strategy(
-		    test.opno, lookup_type_cache(test.column->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
+		    test.opno,
+		    lookup_type_cache(test.column->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
 	else
 		return false;
 	if (strategy == 0)
 		return false;
 	if (test.column_side == 1)
 		strategy = BTMaxStrategyNumber + 1 - strategy;
-	*range = (Range){test.column->varattno, strategy >= BTEqualStrategyNumber ? value : PG_INT64_MIN,
-	                 strategy <= BTEqualStrategyNumber ? value : PG_INT64_MAX};
+	*range =
+	    (Range){test.column->varattno, strategy >= BTEqualStrategyNumber ? value : PG_INT64_MIN,
+	            strategy <= BTEqualStrategyNumber ? value : PG_INT64_MAX};
 	return true;
 }
 
@@ -156,7 +160,8 @@ describe_table(Oid relid, int varno, List *conjuncts)
 	foreach (cell, conjuncts)
 	{
 		if (parse_range(lfirst(cell), table, &range))
-			table->ranges = lappend(table->ranges, memcpy(palloc(sizeof(range)), &range, sizeof(range)));
+			table->ranges =
+			    lappend(table->ranges, memcpy(palloc(sizeof(range)), &range, sizeof(range)));
 		else
 			table->filtered_otherwise |= columns_in(lfirst(cell), table, false);
 	}
@@ -207,7 +212,8 @@ screen_describe_view(const Definition *definition, const JoinFacts *joins)
 
 		TableUse *table = describe_table(definition->tables[i].relid, i + 1, definition->conjuncts);
 
-		/* A join may go with an extra table, so only the table's own filters must be the level's. */
+		/* A join may go with an extra table, so only the table's own filters must be the level's.
+		 */
 		table->filtered = 0;
 		foreach (cell, definition->conjuncts)
 			if (definition_tables_in(lfirst(cell)) == TABLE_BIT(i) && compared_column(lfirst(cell)))
@@ -242,8 +248,8 @@ Demand *
 screen_describe_level(const Block *block)
 {
 	Demand *demand = palloc0(sizeof(Demand));
-	List *outputs = list_make3(block->query->targetList, block->having,
-	                           compat_group_expressions(block->query));
+	List *outputs =
+	    list_make3(block->query->targetList, block->having, compat_group_expressions(block->query));
 	ListCell *cell;
 
 	demand->merges_rows = block_is_grouped(block) || block->query->distinctClause != NIL;

@@ -3,7 +3,7 @@
 #define CBO_MATVIEW_SCREEN_H
 
 #include "matview/block.h"
-#include "matview/certificate.h"
+#include "matview/view_certificate.h"
 
 typedef struct Supply Supply;
 typedef struct Demand Demand;

@@ -32,7 +32,8 @@ take_mark(char *comment)
 		char *end;
 
 		milliseconds = strtoi64(line + strlen(MARK_START STALENESS_START), &end, 10);
-		if (strcmp(end, STALENESS_END) != 0 || milliseconds < 0 || milliseconds > PG_INT64_MAX / 1000)
+		if (strcmp(end, STALENESS_END) != 0 || milliseconds < 0 ||
+		    milliseconds > PG_INT64_MAX / 1000)
 			return NOT_OFFERED;
 	}
 	else if (strcmp(line, MARK_START "]") != 0)

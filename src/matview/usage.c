@@ -43,7 +43,8 @@ is_of(const ViewUsage *usage, Oid view)
 static ViewUsage *
 slot_for(UsageTable *table, Oid view)
 {
-	ViewUsage *bucket = table->views[murmurhash32(view ^ murmurhash32(MyDatabaseId)) % USAGE_BUCKETS];
+	ViewUsage *bucket =
+	    table->views[murmurhash32(view ^ murmurhash32(MyDatabaseId)) % USAGE_BUCKETS];
 	ViewUsage *spare = bucket;
 
 	for (ViewUsage *slot = bucket; slot < bucket + VIEWS_PER_BUCKET; slot++)

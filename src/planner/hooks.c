@@ -7,6 +7,7 @@
 #include "utils/selfuncs.h"
 
 #include "explain/record.h"
+#include "matview/matview.h"
 #include "monitor/activity.h"
 #include "planner/bucket_aggregate.h"
 #include "planner/column_statistics.h"
@@ -19,7 +20,6 @@
 #include "planner/probe_sources.h"
 #include "planner/single_table.h"
 #include "rewrite/aggregate_combine.h"
-#include "rewrite/rewrite.h"
 #include "rewrite/stats_answer.h"
 #include "settings.h"
 #include "stats/stats.h"
@@ -49,7 +49,7 @@ on_planner(Query *parse, const char *query_string, int cursor_options, ParamList
 	PG_TRY();
 	{
 		if (is_active)
-			plan = rewrite_and_plan(plan_query, parse, query_string, cursor_options, params);
+			plan = matview_plan(plan_query, parse, query_string, cursor_options, params);
 		else
 		{
 			record_stood_aside(NULL, NULL,

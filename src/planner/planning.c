@@ -173,6 +173,8 @@ planning_grant_sampling(double wanted)
 {
 	Planning *planning = current_planning();
 
+	if (planning->is_rough)
+		return 0;
 	if (planning->sampling_ceiling > 0)
 		wanted = Min(wanted, Max(planning->sampling_ceiling - planning->sampling_granted, 0));
 	if (planning->sampling_granted > SAMPLING_BUDGETS_PER_STATEMENT * 1e6 * cbo_planning_budget)

@@ -45,6 +45,7 @@ typedef struct Planning
 	BorrowedSettings outer_settings; /* as an enclosing call had changed them */
 	const struct guc_stack *saved_values[BORROWED_SETTING_COUNT]; /* the newest, at the start */
 
+	bool is_rough; /* without samples, and without trials of rewrites */
 	int64 steps_spent;
 	double search_seconds;
 	double sampling_granted; /* nanoseconds */

@@ -502,7 +502,7 @@ rewrite_and_plan(planner_hook_type planner, Query *parse, const char *query_stri
 			candidates &= ~((Choices) 1 << i);
 		}
 	}
-	if (candidates != 0)
+	if (candidates != 0 && !current_planning()->is_rough)
 		hold_contest(&contest, candidates);
 	else
 		plan_form(&contest, best, parse);

@@ -21,7 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "matview/certificate.h"
+#include "matview/view_certificate.h"
 #include "stats/store.h"
 
 /* Raise the first number with any change to ViewCertificate. */
@@ -42,7 +42,7 @@ size_for(int nleaves)
 }
 
 ViewCertificate *
-certificate_create(int nleaves)
+view_certificate_create(int nleaves)
 {
 	ViewCertificate *certificate = palloc0(size_for(nleaves));
 
@@ -52,13 +52,13 @@ certificate_create(int nleaves)
 }
 
 bool
-certificates_are_equal(const ViewCertificate *a, const ViewCertificate *b)
+view_certificates_are_equal(const ViewCertificate *a, const ViewCertificate *b)
 {
 	return a->nleaves == b->nleaves && memcmp(a, b, size_for(a->nleaves)) == 0;
 }
 
 List *
-certificate_leaves_of(const ViewTable *table, LOCKMODE lock)
+view_table_leaves(const ViewTable *table, LOCKMODE lock)
 {
 	bool has_children = table->with_children && has_subclass(table->relid);
 	List *leaves = NIL;
@@ -73,12 +73,13 @@ certificate_leaves_of(const ViewTable *table, LOCKMODE lock)
 }
 
 Oid
-certificate_store_oid(void)
+view_store_oid(void)
 {
 	Oid neighbor = stats_store_oid();
 
-	return OidIsValid(neighbor) ? get_relname_relid("view_certificates", get_rel_namespace(neighbor))
-	                            : InvalidOid;
+	return OidIsValid(neighbor)
+	           ? get_relname_relid("view_certificates", get_rel_namespace(neighbor))
+	           : InvalidOid;
 }
 
 static ViewCertificate *
@@ -146,9 +147,9 @@ read_rows(Relation store, Oid view)
 }
 
 List *
-certificate_store_read(Oid view)
+view_store_read(Oid view)
 {
-	Oid relid = certificate_store_oid();
+	Oid relid = view_store_oid();
 	Relation store = OidIsValid(relid) ? try_table_open(relid, AccessShareLock) : NULL;
 
 	if (store == NULL)
@@ -189,9 +190,9 @@ insert_row(Relation store, Oid view, const Definition *definition,
 }
 
 void
-certificate_store_write(Oid view, const Definition *definition, const ViewCertificate *certificate)
+view_store_write(Oid view, const Definition *definition, const ViewCertificate *certificate)
 {
-	Relation store = table_open(certificate_store_oid(), RowExclusiveLock);
+	Relation store = table_open(view_store_oid(), RowExclusiveLock);
 	ListCell *cell;
 
 	foreach (cell, read_rows(store, view))

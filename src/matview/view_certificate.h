@@ -1,6 +1,6 @@
 /* What was true when a materialized view was last filled, and the table that keeps it. */
-#ifndef CBO_MATVIEW_CERTIFICATE_H
-#define CBO_MATVIEW_CERTIFICATE_H
+#ifndef CBO_MATVIEW_VIEW_CERTIFICATE_H
+#define CBO_MATVIEW_VIEW_CERTIFICATE_H
 
 #include "datatype/timestamp.h"
 #include "storage/itemptr.h"
@@ -47,24 +47,24 @@ typedef struct StoredView
 	ViewCertificate *certificate; /* NULL if there is none, or it was not asked for */
 } StoredView;
 
-extern ViewCertificate *certificate_create(int nleaves);
+extern ViewCertificate *view_certificate_create(int nleaves);
 
-extern bool certificates_are_equal(const ViewCertificate *a, const ViewCertificate *b);
+extern bool view_certificates_are_equal(const ViewCertificate *a, const ViewCertificate *b);
 
 /* The relations that hold a table's rows for the active snapshot, by OID. */
-extern List *certificate_leaves_of(const ViewTable *table, LOCKMODE lock);
+extern List *view_table_leaves(const ViewTable *table, LOCKMODE lock);
 
 /* InvalidOid where the extension is not created. */
-extern Oid certificate_store_oid(void);
+extern Oid view_store_oid(void);
 
 /* The latest rows: all without their certificates for InvalidOid, or else that view's. */
-extern List *certificate_store_read(Oid view);
+extern List *view_store_read(Oid view);
 
 /*
  * Replaces a view's row, or removes it if there is no definition. The certificate may be NULL. The
  * caller holds at least SHARE UPDATE EXCLUSIVE on the view.
  */
-extern void certificate_store_write(Oid view, const Definition *definition,
-                                    const ViewCertificate *certificate);
+extern void view_store_write(Oid view, const Definition *definition,
+                             const ViewCertificate *certificate);
 
 #endif
