@@ -124,7 +124,7 @@ certify_wait_for_definition(Oid relid)
 static Certification
 witness_inputs(Oid view)
 {
-	Certification work = {view, certify_wait_for_definition(view)};
+	Certification work = {.view = view, .definition = certify_wait_for_definition(view)};
 
 	give_up(&work, terms_flaw(view, work.definition, 0));
 	if (work.obstacle == NULL)
@@ -219,7 +219,7 @@ compare_and_certify(Certification *work, UtilityCall *unused)
 const char *
 certify_by_comparing(Oid view)
 {
-	Certification work = {view};
+	Certification work = {.view = view};
 
 	without_rewriting(compare_and_certify, &work, NULL);
 	return work.obstacle;
@@ -300,7 +300,7 @@ static void
 process_refresh(UtilityCall *call)
 {
 	const RefreshMatViewStmt *refresh = (RefreshMatViewStmt *) call->planned->utilityStmt;
-	Certification work = {RangeVarGetRelid(refresh->relation, NoLock, true)};
+	Certification work = {.view = RangeVarGetRelid(refresh->relation, NoLock, true)};
 	QueryCompletion completion;
 
 	bool is_offered = OidIsValid(work.view) && !XactReadOnly && ActiveSnapshotSet() &&

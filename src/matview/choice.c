@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/objectaccess.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
@@ -22,7 +21,7 @@
 #include "matview/locks.h"
 #include "matview/match.h"
 #include "matview/matview.h"
-#include "matview/terms.h"
+#include "matview/trial.h"
 #include "matview/usage.h"
 #include "planner/effort.h"
 #include "planner/planning.h"
@@ -78,27 +77,6 @@ typedef struct Choice
 	bool obstacle_may_pass;
 	List *missed_views;
 } Choice;
-
-static object_access_hook_type next_object_access;
-
-/* The view that is being planned over, if its owner is not trusted with other roles' rights. */
-static List *untrusted_offers = NIL;
-
-/* An index that appears after a view was inspected must not get its functions run. */
-static void
-on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int part, void *argument)
-{
-	ListCell *cell;
-
-	if (next_object_access != NULL)
-		next_object_access(access, catalog, oid, part, argument);
-	foreach (cell, untrusted_offers)
-		if (access == OAT_FUNCTION_EXECUTE && oid >= FirstNormalObjectId &&
-		    !((Offer *) lfirst(cell))->is_valid)
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-			        errmsg("a materialized view changed while the query was being planned"),
-			        errhint("Run the query again."));
-}
 
 static Cost
 cost_of(const Attempt *attempt)
@@ -220,7 +198,7 @@ find_candidates(Choice *choice, const Block *block)
 		{
 			Candidate *candidate = palloc(sizeof(Candidate));
 
-			*candidate = (Candidate){{offer, match->used}, offer, match};
+			*candidate = (Candidate){.use = {offer, match->used}, .offer = offer, .match = match};
 			candidates = lappend(candidates, candidate);
 		}
 	}
@@ -228,32 +206,20 @@ find_candidates(Choice *choice, const Block *block)
 	return candidates;
 }
 
-static pg_noinline Attempt
-plan_guarded(const Choice *choice, List *candidates)
+static pg_noinline void
+plan_over_views(const Choice *choice, const List *candidates, Attempt *attempt)
 {
-	List *outer = untrusted_offers;
-	List *untrusted = list_copy(outer);
-	Attempt *attempt = palloc(sizeof(Attempt));
-	ListCell *cell;
+	const List *outer = trial_set_views(candidates);
 
-	foreach (cell, candidates)
-	{
-		Offer *offer = ((Candidate *) lfirst(cell))->offer;
-
-		if (!terms_owner_is_trusted(offer->view, offer->definition))
-			untrusted = lappend(untrusted, offer);
-	}
-	untrusted_offers = untrusted;
 	PG_TRY();
 	{
 		*attempt = plan_again(choice, choice->statement);
 	}
 	PG_FINALLY();
 	{
-		untrusted_offers = outer;
+		trial_set_views(outer);
 	}
 	PG_END_TRY();
-	return *attempt;
 }
 
 static bool
@@ -272,6 +238,7 @@ try_candidate(Choice *choice, Query *level, Candidate *candidate, bool is_first)
 {
 	ResourceOwner locks = lock_scope_begin();
 	Query before = *level;
+	Attempt attempt;
 
 	candidate->freshness =
 	    freshness_check(candidate->offer, candidate->use.tables,
@@ -288,8 +255,8 @@ try_candidate(Choice *choice, Query *level, Candidate *candidate, bool is_first)
 	relation_close(view, NoLock);
 	choice->trials++;
 	*level = *candidate->match->result;
+	plan_over_views(choice, lappend(list_copy(choice->winners), candidate), &attempt);
 
-	Attempt attempt = plan_guarded(choice, lappend(list_copy(choice->winners), candidate));
 	bool wins = (is_first && cbo_force_rewrites) ||
 	            beats(&attempt, &choice->best, is_first ? CHEAPER_WITH_VIEW : 1);
 
@@ -484,7 +451,7 @@ matview_plan(planner_hook_type planner, Query *parse, const char *query_string, 
 	if (!cbo_materializedview_rewriting || parse->commandType != CMD_SELECT || !offers_exist())
 		return rewrite_and_plan(planner, parse, query_string, cursor_options, params);
 
-	Choice choice = {planner, parse, query_string, cursor_options, params};
+	Choice choice = {planner, parse, query_string, cursor_options, .params = params};
 
 	/* Hints speak of the tables. */
 	if (!parse->hasModifyingCTE && !certify_is_running() && ActiveSnapshotSet() &&
@@ -502,6 +469,5 @@ matview_init(void)
 	offers_init();
 	certify_init();
 	execution_init();
-	next_object_access = object_access_hook;
-	object_access_hook = on_object_access;
+	trial_init();
 }

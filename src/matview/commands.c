@@ -20,7 +20,7 @@
 #include "matview/usage.h"
 
 /* Longer is as good as forever, and this much fits in microseconds. */
-#define MOST_STALENESS_SECONDS (1000 * SECS_PER_YEAR * 1.0)
+#define MOST_STALENESS_SECONDS (1000.0 * SECS_PER_YEAR)
 
 PG_FUNCTION_INFO_V1(cbo_enable_rewrite);
 PG_FUNCTION_INFO_V1(cbo_disable_rewrite);

@@ -281,10 +281,10 @@ has_user_code(int cache, Oid oid, AttrNumber column)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(cache, ObjectIdGetDatum(oid));
 	bool is_null = true;
-	Datum text = HeapTupleIsValid(tuple) ? SysCacheGetAttr(cache, tuple, column, &is_null) : 0;
+	Datum tree = HeapTupleIsValid(tuple) ? SysCacheGetAttr(cache, tuple, column, &is_null) : 0;
 	Calls calls = {0};
 
-	return !is_null && (calls_collect(&calls, stringToNode(TextDatumGetCString(text))) != NULL ||
+	return !is_null && (calls_collect(&calls, stringToNode(TextDatumGetCString(tree))) != NULL ||
 	                    calls.has_user_code);
 }
 

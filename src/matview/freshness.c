@@ -28,7 +28,8 @@
 /* A check may be made both at planning and at execution, and must leave a gain. */
 #define SHARE_OF_QUERY_FOR_CHECK 0.4
 
-static const Freshness changed_tables = {"its tables have changed since it was refreshed", true};
+static const Freshness changed_tables = {
+    .obstacle = "its tables have changed since it was refreshed", .is_stale = true};
 
 static Freshness
 passing_obstacle(const char *obstacle)
@@ -126,7 +127,9 @@ open_leaves(const Offer *offer, TableSet tables, WitnessedTable *opened, int *co
 {
 	for (int i = 0; i < offer->definition->ntables; i++)
 		if ((tables & TABLE_BIT(i)) && !has_certified_leaves(offer, i))
-			return (Freshness){"a table has other partitions than when it was refreshed", true};
+			return (Freshness){.obstacle =
+			                       "a table has other partitions than when it was refreshed",
+			                   .is_stale = true};
 	for (int i = 0; i < offer->certificate->nleaves; i++)
 	{
 		const CertifiedLeaf *leaf = &offer->certificate->leaves[i];
@@ -177,7 +180,8 @@ compare_rows(Offer *offer, const WitnessedTable *opened, int count, double alter
 	WitnessVerdict verdict = witness_check(opened, 1, GetActiveSnapshot(), alternative_time);
 
 	if (verdict == WITNESS_OTHER_ROWS)
-		return (Freshness){"its rows are not those of the last refresh that pg_cbo saw", true};
+		return (Freshness){.obstacle = "its rows are not those of the last refresh that pg_cbo saw",
+		                   .is_stale = true};
 	if (verdict == WITNESS_SAME_ROWS && count > 1)
 		verdict = witness_check(opened + 1, count - 1, GetActiveSnapshot(), alternative_time);
 	if (verdict == WITNESS_TOO_COSTLY)

@@ -385,6 +385,13 @@ build_level(Match *match, List *filters)
 	match->result = copyObject(query);
 	compat_set_group_expressions(match->result, keys);
 	from_clause_vacate(match->result, match->covered);
+	foreach (cell, block->items)
+	{
+		const BlockItem *item = lfirst(cell);
+
+		if (item->left_join != 0 && bms_is_member(item->relid, match->covered))
+			from_clause_vacate(match->result, bms_make_singleton(item->left_join));
+	}
 }
 
 /* The clauses by which the level first merges rows. Fails if it may count on each of them. */
