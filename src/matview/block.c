@@ -202,7 +202,7 @@ conjuncts_of(Node *condition, ParamListInfo params)
 }
 
 static BlockItem *
-add_item(Block *block, Node *node)
+add_item(QueryBlock *block, Node *node)
 {
 	BlockItem *item = palloc0(sizeof(BlockItem));
 
@@ -221,7 +221,7 @@ add_item(Block *block, Node *node)
 
 /* Inner joins and filters above the preserved side of a left join can move above that join. */
 static void
-dissolve(Block *block, Node *node, ParamListInfo params)
+dissolve(QueryBlock *block, Node *node, ParamListInfo params)
 {
 	JoinExpr *join = IsA(node, JoinExpr) ? (JoinExpr *) node : NULL;
 	ListCell *cell;
@@ -253,14 +253,14 @@ dissolve(Block *block, Node *node, ParamListInfo params)
 		add_item(block, node);
 }
 
-Block *
+QueryBlock *
 block_of(Query *query, ParamListInfo params)
 {
 	if (query->commandType != CMD_SELECT || query->setOperations != NULL ||
 	    query_has_lateral_item(query) || contain_volatile_functions((Node *) query))
 		return NULL;
 
-	Block *block = palloc0(sizeof(Block));
+	QueryBlock *block = palloc0(sizeof(QueryBlock));
 
 	block->query = query;
 	if (query->groupingSets == NIL)

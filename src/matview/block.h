@@ -18,19 +18,19 @@ typedef struct BlockItem
  * The product of the inner items, left-joined to each other item in turn, and then filtered. No
  * column names a join or a grouping, except under grouping sets, and constants are folded.
  */
-typedef struct Block
+typedef struct QueryBlock
 {
 	Query *query; /* its join tree and its HAVING are superseded by the lists below */
 	List *items;
 	List *conjuncts;
 	List *having;
-} Block;
+} QueryBlock;
 
 /* Changes the query. NULL if it has no such form. Runs no code that a user has written. */
-extern Block *block_of(Query *query, ParamListInfo params);
+extern QueryBlock *block_of(Query *query, ParamListInfo params);
 
 static inline bool
-block_is_grouped(const Block *block)
+block_is_grouped(const QueryBlock *block)
 {
 	return block->query->hasAggs || block->query->groupClause != NIL;
 }

@@ -165,7 +165,7 @@ compare_candidates(const ListCell *a_cell, const ListCell *b_cell)
 }
 
 static List *
-find_candidates(Choice *choice, const Block *block)
+find_candidates(Choice *choice, const QueryBlock *block)
 {
 	Demand *demand = screen_describe_level(block);
 	List *candidates = NIL;
@@ -280,7 +280,7 @@ is_worth_a_trial(const Choice *choice, int level_trials)
 static void
 choose_for_level(Choice *choice, Query *level)
 {
-	Block *block = level->rtable != NIL ? block_of(copyObject(level), choice->params) : NULL;
+	QueryBlock *block = level->rtable != NIL ? block_of(copyObject(level), choice->params) : NULL;
 	Candidate *winner = NULL;
 	int earlier_trials = choice->trials;
 	ListCell *cell;

@@ -225,7 +225,7 @@ reads_virtual_column(Node *node, Definition *definition)
 }
 
 static const char *
-describe_block(Definition *definition, const Block *block)
+describe_block(Definition *definition, const QueryBlock *block)
 {
 	int *positions = palloc0(list_length(block->query->rtable) * sizeof(int));
 	List *everything = NIL;

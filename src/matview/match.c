@@ -510,7 +510,7 @@ pair_tables(Search *search, int position)
 }
 
 Match *
-match_view(const Block *block, const Definition *definition, const JoinFacts *joins)
+match_view(const QueryBlock *block, const Definition *definition, const JoinFacts *joins)
 {
 	Search search = {.start = {.block = block,
 	                           .definition = definition,

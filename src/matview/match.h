@@ -7,7 +7,7 @@
 
 typedef struct Match
 {
-	const Block *block;
+	const QueryBlock *block;
 	const Definition *definition;
 	const JoinFacts *joins;
 	int view_relid;
@@ -32,7 +32,8 @@ typedef struct Match
 } Match;
 
 /* Sets the result, or else the failure. */
-extern Match *match_view(const Block *block, const Definition *definition, const JoinFacts *joins);
+extern Match *match_view(const QueryBlock *block, const Definition *definition,
+                         const JoinFacts *joins);
 
 /* Completes the result, whose range table so far lacks the view. */
 extern void match_attach_view(Match *match, Relation view);

@@ -270,7 +270,7 @@ is_fixed_by(Node *key, Node *conjunct)
 static bool
 has_same_groups(const Match *match, List *keys)
 {
-	const Block *block = match->block;
+	const QueryBlock *block = match->block;
 	List *conjuncts = (List *) match_canonical(match, (Node *) block->conjuncts);
 	ListCell *cell;
 	ListCell *conjunct;
@@ -349,7 +349,7 @@ after_filters(List *filters, List *having)
 static void
 build_level(Match *match, List *filters)
 {
-	const Block *block = match->block;
+	const QueryBlock *block = match->block;
 	bool groups = block_is_grouped(block) || match->definition->is_grouped;
 	Query *query = makeNode(Query);
 
@@ -412,7 +412,7 @@ void
 restate_level(Match *match, List *conjuncts)
 {
 	const Definition *definition = match->definition;
-	const Block *block = match->block;
+	const QueryBlock *block = match->block;
 	List *clauses = merging_clauses(match);
 	List *filters = list_concat_copy(match->filters, restate_list(match, conjuncts, false));
 	List *keys = check_keys(match, clauses);

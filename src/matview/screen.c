@@ -245,7 +245,7 @@ add_shapes(Node *node, Demand *demand)
 }
 
 Demand *
-screen_describe_level(const Block *block)
+screen_describe_level(const QueryBlock *block)
 {
 	Demand *demand = palloc0(sizeof(Demand));
 	List *outputs =

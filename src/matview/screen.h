@@ -9,7 +9,7 @@ typedef struct Supply Supply;
 typedef struct Demand Demand;
 
 extern Supply *screen_describe_view(const Definition *definition, const JoinFacts *joins);
-extern Demand *screen_describe_level(const Block *block);
+extern Demand *screen_describe_level(const QueryBlock *block);
 
 /* False only if the view cannot match. */
 extern bool screen_passes(const Supply *supply, const Demand *demand);
