@@ -465,9 +465,40 @@ compat_run_to_end(QueryDesc *query)
 #endif
 }
 
+/* ---- Running a plan ---- */
+
+#include "executor/executor.h"
+
+#if PG_VERSION_NUM >= 180000
+#define COMPAT_RUN_ONCE_PARAMETER
+#define COMPAT_RUN_ONCE true
+#define compat_executor_run(run, query, direction, count, once) run(query, direction, count)
+#else
+#define COMPAT_RUN_ONCE_PARAMETER , bool execute_once
+#define COMPAT_RUN_ONCE execute_once
+#define compat_executor_run(run, query, direction, count, once) run(query, direction, count, once)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define COMPAT_HASH_BUILD_FINISHED PHJ_BUILD_RUN
+#else
+#define COMPAT_HASH_BUILD_FINISHED PHJ_BUILD_RUNNING
+#endif
+
 /* ---- Settings ---- */
 
 #include "utils/guc_tables.h"
+
+/* Memory for a check hook's "extra", or NULL. */
+static inline void *
+compat_setting_extra(size_t size)
+{
+#if PG_VERSION_NUM >= 160000
+	return guc_malloc(LOG, size);
+#else
+	return malloc(size);
+#endif
+}
 
 /* The setting must exist. */
 static inline const struct config_generic *

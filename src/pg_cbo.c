@@ -8,7 +8,9 @@
 #include "planner/hooks.h"
 #include "rewrite/rely.h"
 #include "rewrite/stats_answer.h"
+#include "runtime/conditional.h"
 #include "runtime/join_memory.h"
+#include "runtime/reexecution.h"
 #include "settings.h"
 #include "stats/stats.h"
 #include "status.h"
@@ -28,6 +30,8 @@ _PG_init(void)
 	rely_init();
 	stats_answer_init();
 	planner_hooks_install();
+	conditional_init();
+	reexecution_init();
 	explain_option_init(); /* after the planner's hooks */
 	join_memory_init();    /* after whatever else wraps plan nodes */
 	matview_init();        /* last: it replaces the plan that all other hooks see */

@@ -6,6 +6,7 @@
 #include "utils/guc.h"
 #include "utils/plancache.h"
 
+#include "runtime/reexecution_settings.h"
 #include "settings.h"
 #include "stats/sample.h"
 
@@ -37,6 +38,11 @@ int cbo_mapjoin_size = -1;
 bool cbo_bucket_mapjoin = true;
 bool cbo_sortmerge_join = true;
 bool cbo_bucket_aggregation = true;
+bool cbo_conditional_join = true;
+int cbo_smalltable_size = 0;
+bool cbo_reexecution = true;
+bool cbo_remember_observed_rows = true;
+double cbo_estimate_factor = 1.0;
 bool cbo_force_rewrites = false;
 int cbo_force_variant = 0;
 bool cbo_decorrelation = true;
@@ -176,6 +182,20 @@ settings_define(void)
 	            &cbo_sortmerge_join);
 	define_bool("cbo.bucket_aggregation", "Lets rows be grouped partition by partition.",
 	            &cbo_bucket_aggregation);
+
+	define_bool("cbo.conditional_join",
+	            "Lets a join choose its algorithm by the rows that it sees.",
+	            &cbo_conditional_join);
+	define_int("cbo.smalltable_size",
+	           "Sets the most that a conditional join keeps in memory; 0 for the hash memory.",
+	           &cbo_smalltable_size, 0, MAX_KILOBYTES, GUC_UNIT_KB);
+	define_bool("cbo.reexecution", "Lets a query start over when its estimates prove far off.",
+	            &cbo_reexecution);
+	define_bool("cbo.remember_observed_rows", "Lets later runs use the rows that a run observed.",
+	            &cbo_remember_observed_rows);
+	define_real("cbo.estimate_factor", "Multiplies the estimates of filters and joins, for tests.",
+	            &cbo_estimate_factor, 1e-9, 1e9);
+	reexecution_settings_define();
 
 	define_bool("cbo.force_rewrites", "Applies each legal rewrite whatever its cost, for tests.",
 	            &cbo_force_rewrites);

@@ -61,6 +61,13 @@ extern bool cbo_bucket_mapjoin;
 extern bool cbo_sortmerge_join;
 extern bool cbo_bucket_aggregation;
 
+/* Corrections at run time */
+extern bool cbo_conditional_join;
+extern int cbo_smalltable_size; /* kB; 0 for the server's hash memory */
+extern bool cbo_reexecution;
+extern bool cbo_remember_observed_rows;
+extern double cbo_estimate_factor;
+
 /* Rewrites */
 extern bool cbo_force_rewrites;
 extern int cbo_force_variant;

@@ -85,6 +85,7 @@ typedef struct MemoEntry
 #define SH_SCOPE static inline
 #define SH_DECLARE
 #define SH_DEFINE
+#include "estimate/observed_rows.h"
 #include "lib/simplehash.h"
 
 /* How the samples have corrected the formula for joining one relation, on average. */
@@ -106,6 +107,8 @@ struct JoinEstimator
 	Correction *corrections; /* by relation */
 	set_memo_hash *memo;
 };
+
+static double estimated_rows(JoinEstimator *estimator, RelSet set);
 
 static bool
 has_filters(const ProblemRel *rel)
@@ -218,6 +221,7 @@ join_estimator_create(JoinProblem *problem, double budget, double expected_sets)
 		sample_conditions(problem, estimator->joiner);
 	}
 	estimator->order = step_order_create(&problem->graph, priorities, followers);
+	corrections_prepare(problem, estimator, estimated_rows);
 	return estimator;
 }
 
@@ -245,7 +249,7 @@ added_rows(JoinEstimator *estimator, const JoinStep *step)
 	if (step->rel >= 0)
 		return bounded(estimator->problem->rels[step->rel].scan->rows);
 	check_stack_depth();
-	return estimate_join_rows(estimator, step->added);
+	return estimated_rows(estimator, step->added);
 }
 
 static double
@@ -484,11 +488,17 @@ estimate_set(JoinEstimator *estimator, RelSet set)
 	return result;
 }
 
-double
-estimate_join_rows(JoinEstimator *estimator, RelSet set)
+static double
+estimated_rows(JoinEstimator *estimator, RelSet set)
 {
 	return estimator->joiner != NULL ? estimate_set(estimator, set)->rows
 	                                 : rows_by_formula(estimator, set);
+}
+
+double
+estimate_join_rows(JoinEstimator *estimator, RelSet set)
+{
+	return corrected_rows(estimator->problem, set, estimated_rows(estimator, set));
 }
 
 double
@@ -502,6 +512,8 @@ estimate_join_doubt(JoinEstimator *estimator, RelSet set)
 const char *
 estimate_join_source(JoinEstimator *estimator, RelSet set)
 {
+	if (is_observed(estimator->problem, set))
+		return OBSERVED_SOURCE;
 	if (cbo_estimator != ESTIMATOR_SKETCH)
 		return cbo_estimator == ESTIMATOR_HIVE ? "hive" : "postgres";
 	return estimator->joiner != NULL && estimate_set(estimator, set)->is_sampled ? "joined samples"

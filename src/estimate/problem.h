@@ -83,7 +83,8 @@ typedef struct JoinProblem
 	ProblemRel *rels;
 	List *classes;
 	ConditionSource *condition_sources;
-	int *rel_of_relid; /* -1 outside the problem */
+	int *rel_of_relid;                     /* -1 outside the problem */
+	const struct Corrections *corrections; /* see observed_rows.h */
 } JoinProblem;
 
 static inline double

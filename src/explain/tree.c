@@ -8,8 +8,11 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
+#include "explain/detail.h"
 #include "explain/join_strategy.h"
 #include "explain/tree.h"
+#include "runtime/conditional.h"
+#include "runtime/reexecution_report.h"
 #include "runtime/stats_answer_scan.h"
 
 #define DEFAULT_SOURCE "postgres"
@@ -487,6 +490,28 @@ build_inputs(Place place, PlanState *state)
 	return nodes;
 }
 
+/* Neither is an operation of its own: it stands for the input that ran, and adds what happened. */
+static TreeNode *
+build_adaptive_node(Place place, PlanState *state)
+{
+	const ReexecutionReport *report = report_of(state);
+	Branches branches = conditional_branches(state);
+	List *inputs = build_inputs(place, state);
+	TreeNode *node = linitial(inputs);
+
+	if (report != NULL)
+	{
+		detail_add_string(&node->details, "Re-execution",
+		                  psprintf("%s; %s", report->cause, report->outcome), DETAIL_ALWAYS);
+		return node;
+	}
+	add_actual_rows(place, node, state->instrument);
+	detail_add_string(&node->details, "Branches", branches.choices, DETAIL_ALWAYS);
+	if (branches.taken != NULL)
+		detail_add_string(&node->details, "Branch Taken", branches.taken, DETAIL_ANALYZE);
+	return node;
+}
+
 static TreeNode *
 build_node(Place place, PlanState *state)
 {
@@ -495,6 +520,8 @@ build_node(Place place, PlanState *state)
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
+	if (conditional_branches(state).choices != NULL || report_of(state) != NULL)
+		return build_adaptive_node(place, state);
 	classify(node, plan);
 	node->subplans = build_subplans(place.builder, state);
 	if (IsA(plan, BitmapHeapScan))

@@ -14,10 +14,11 @@
 
 #include "compat.h"
 #include "estimate/containment.h"
+#include "estimate/key_filters.h"
+#include "estimate/observed_rows.h"
 #include "estimate/qual_cost.h"
 #include "estimate/table.h"
 #include "estimate/units.h"
-#include "estimate/key_filters.h"
 #include "planner/access_cost.h"
 #include "planner/page_cost.h"
 #include "planner/planning.h"
@@ -435,7 +436,9 @@ describe_access(JoinProblem *problem)
 		target->rows = Max(rel->scan->rows, 1);
 		target->width = rel->info->reltarget->width;
 		target->pass_rate = problem_rel_pass_rate(rel);
-		target->scan_cost = cheapest_scan_cost(problem->root, rel->scan);
+		target->rows = Max(corrected_scan(problem, i)->rows, 1);
+		target->pass_rate = Min(target->rows / Max(rel->scan->table_rows, 1), 1);
+		target->scan_cost = cheapest_scan_cost(problem->root, corrected_scan(problem, i));
 		list_probes(problem, i, target);
 	}
 }

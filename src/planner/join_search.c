@@ -15,12 +15,14 @@
 
 #include "compat.h"
 #include "estimate/containment.h"
+#include "estimate/observed_rows.h"
 #include "explain/record.h"
 #include "monitor/activity.h"
 #include "monitor/missing_stats.h"
 #include "planner/access_cost.h"
 #include "planner/bucket_aggregate.h"
 #include "planner/bucket_join.h"
+#include "planner/conditional_paths.h"
 #include "planner/early_stop.h"
 #include "planner/effort.h"
 #include "planner/group_sizes.h"
@@ -407,7 +409,7 @@ plan_join(PlannerInfo *root, List *inputs)
 		                                                 : "the search found no legal join order");
 	for (int i = 0; i < problem->graph.nrels; i++)
 	{
-		apply_scan_estimate(root, problem->rels[i].scan);
+		apply_scan_estimate(root, corrected_scan(problem, i));
 		charge_for_late_matches(root, problem->rels[i].scan);
 	}
 
@@ -419,6 +421,7 @@ plan_join(PlannerInfo *root, List *inputs)
 		join = build_join_paths(problem, round->estimator, final_proposals(round));
 	if (join == NULL)
 		return stand_aside(root, inputs, "PostgreSQL could not build the chosen join order");
+	add_conditional_branches(problem, round->estimator, join);
 	if (compat_rel_is_topmost(root, join))
 	{
 		size_groups_of_join(round);

@@ -158,6 +158,8 @@ def judge(
         report = json.loads("".join(row[0] or "" for row in plan.rows))[0]["CBO"]
         judgement.planned = bool(report["Searches"])
         judgement.rewrites = {rewrite["Name"] for rewrite in report["Rewrites"]}
+        if any("Conditional" in (row[0] or "") for row in plan.rows):
+            judgement.rewrites.add("conditional join")
         reasons = [report.get("Reason"), *(join["Reason"] for join in report["Stood Aside"])]
         judgement.stood_aside = set(filter(None, reasons))
     return judgement

@@ -41,6 +41,8 @@ _EXPECTED_REWRITES = [
     "join inference",
     "limit pushdown",
     "aggregate pushdown",
+    "conditional join",
+    "re-execution",
     "count by complement",
     "decorrelation",
     "NOT IN to anti-join",
@@ -133,6 +135,9 @@ class _Run:
             self.cluster.stop(immediately=True)  # Whatever went wrong must not taint the rest.
             self.cluster.start()
             connection = self._load(schema)
+        if not self.failures:
+            reruns = connection.value("SELECT reexecutions FROM cbo.activity")
+            self.rewrites["re-execution"] += int(reruns)
         connection.close()
 
     def _test_query(

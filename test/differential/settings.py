@@ -15,6 +15,10 @@ _VARIED: list[tuple[str, float, list[str]]] = [
     ("cbo.not_in_anti_join", 0.1, ["off"]),
     ("cbo.semi_join_introduction", 0.1, ["off"]),
     ("cbo.estimator", 0.3, ["hive", "postgres"]),
+    # With cbo.force_rewrites, it also makes joins conditional and queries start over.
+    ("cbo.estimate_factor", 0.3, ["0.001", "0.001", "1000"]),
+    ("cbo.smalltable_size", 0.1, ["1kB"]),
+    ("cbo.reexecution_overlay", 0.15, ["enable_nestloop = off", "work_mem = 64kB"]),
     ("cbo.join_shape", 0.2, ["left_deep"]),
     ("cbo.exhaustive_limit", 0.3, ["0", "2", "4"]),
     ("cbo.planning_budget", 0.1, ["0", "1", "5"]),
