@@ -36,6 +36,12 @@ extern int sketch_hll_encoded_precision(const uint8_t *bytes);
 extern void sketch_hll_merge_encoded(Hll *into, const uint8_t *bytes, size_t size);
 
 static inline void
+sketch_hll_prefetch(const Hll *hll, uint64_t hash)
+{
+	__builtin_prefetch(&hll->registers[hash >> (64 - hll->precision)]);
+}
+
+static inline void
 sketch_hll_add(Hll *hll, uint64_t hash)
 {
 	int precision = hll->precision;

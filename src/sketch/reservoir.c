@@ -70,14 +70,16 @@ sketch_reservoir_takes(Reservoir *reservoir, int wanted, int left)
 }
 
 void
-sketch_reservoir_shuffle(Reservoir *reservoir, void **items)
+sketch_reservoir_shuffle(Reservoir *reservoir, uint16_t *order)
 {
+	for (int i = 0; i < reservoir->size; i++)
+		order[i] = (uint16_t) i;
 	for (int last = reservoir->size - 1; last > 0; last--)
 	{
 		int64_t position = sketch_random_below(&reservoir->random, last + 1);
-		void *item = items[position];
+		uint16_t item = order[position];
 
-		items[position] = items[last];
-		items[last] = item;
+		order[position] = order[last];
+		order[last] = item;
 	}
 }

@@ -36,6 +36,7 @@ extern int sketch_reservoir_plan_merge(Reservoir *reservoir, int other_size, int
 /* Whether the next of the "left" items is among the "wanted" that are still to be taken. */
 extern bool sketch_reservoir_takes(Reservoir *reservoir, int wanted, int left);
 
-extern void sketch_reservoir_shuffle(Reservoir *reservoir, void **items);
+/* Lists the positions of the items, of which there are at most 65,536, in random order. */
+extern void sketch_reservoir_shuffle(Reservoir *reservoir, uint16_t *order);
 
 #endif

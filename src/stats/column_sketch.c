@@ -125,6 +125,17 @@ column_sketch_create(const FormData_pg_attribute *attribute, SketchSizes sizes)
 	return sketch;
 }
 
+/* A key that has a counter is in the HyperLogLog already. */
+static inline HotKey *
+count_key(ColumnSketch *sketch, uint64 hash)
+{
+	HotKey *key = sketch_hotkeys_add(sketch->hot, hash, 1);
+
+	if (key->count == 1)
+		sketch_hll_add(sketch->hll, hash);
+	return key;
+}
+
 static inline void
 follow_recurrence(ColumnSketch *sketch, const uint64 *hashes, int count)
 {
@@ -158,10 +169,10 @@ add_integers(ColumnSketch *sketch, const Datum *values, int count)
 			max = Max(max, number);
 			hashes[i] = sketch_mix(number);
 			sketch_hotkeys_prefetch(hot, hashes[i]);
-			sketch_hll_add(sketch->hll, hashes[i]);
+			sketch_hll_prefetch(sketch->hll, hashes[i]);
 		}
 		for (int i = 0; i < run; i++)
-			sketch_hotkeys_add(hot, hashes[i], 1)->value = values[start + i];
+			count_key(sketch, hashes[i])->value = values[start + i];
 		follow_recurrence(sketch, hashes, run);
 	}
 	sketch->min = (Datum) min;
@@ -228,7 +239,7 @@ add_value(ColumnSketch *sketch, Datum value, uint64 hash)
 {
 	ValueType *type = &sketch->type;
 	Size width = value_width(type->length, value);
-	HotKey *key = sketch_hotkeys_add(sketch->hot, hash, 1);
+	HotKey *key = count_key(sketch, hash);
 
 	sketch->total_width += width;
 	sketch->max_width = Max(sketch->max_width, width);
@@ -256,7 +267,7 @@ add_plain_run(ColumnSketch *sketch, const Datum *values, int count)
 	{
 		hashes[run] = value_sketch_hash(&sketch->type, values[run]);
 		sketch_hotkeys_prefetch(sketch->hot, hashes[run]);
-		sketch_hll_add(sketch->hll, hashes[run]);
+		sketch_hll_prefetch(sketch->hll, hashes[run]);
 	}
 	for (int i = 0; i < run; i++)
 		add_value(sketch, values[i], hashes[i]);
@@ -274,7 +285,6 @@ add_costly_value(ColumnSketch *sketch, Datum value)
 
 	uint64 hash = value_sketch_hash(&sketch->type, value);
 
-	sketch_hll_add(sketch->hll, hash);
 	add_value(sketch, value, hash);
 	follow_recurrence(sketch, &hash, 1);
 }
@@ -499,18 +509,24 @@ column_sketch_merge_stats(ColumnSketch *sketch, const ColumnStats *stats,
 	}
 }
 
-/* Counts every key of a sample that is the whole table. NULL if it lacks some values. */
+/*
+ * Counts the keys of a sample that is the whole table. NULL if it lacks some values. Where codes
+ * that differ are keys that differ, those that come once are only added up.
+ */
 static HotKeys *
-count_exactly(ColumnSketch *sketch, const SampleColumn *sample)
+count_exactly(ColumnSketch *sketch, const SampleColumn *sample, int *singles)
 {
 	int32 *counts = palloc0(sample->ncodes * sizeof(int32));
-	int capacity = Max(sample->ncodes, HOTKEYS_MIN_CAPACITY);
+	int least = sketch->type.class == VALUE_INTEGER || sketch->type.class == VALUE_BYTES ? 2 : 1;
 
 	for (int row = 0; row < sample->nrows; row++)
 		counts[sample->codes[row]]++;
 	if (counts[SAMPLE_CODE_TOO_WIDE] > 0)
 		return NULL;
+	for (int code = SAMPLE_FIRST_CODE; code < sample->ncodes; code++)
+		*singles += counts[code] < least;
 
+	int capacity = Max(sample->ncodes - *singles, HOTKEYS_MIN_CAPACITY);
 	HotKeys *hot = sketch_hotkeys_init(palloc(sketch_hotkeys_size(capacity)), capacity);
 
 	for (int code = SAMPLE_FIRST_CODE; code < sample->ncodes; code++)
@@ -518,8 +534,9 @@ count_exactly(ColumnSketch *sketch, const SampleColumn *sample)
 		Datum value = sample->values[code];
 
 		CHECK_FOR_INTERRUPTS();
-		sketch_hotkeys_add(hot, value_sketch_hash(&sketch->type, value), counts[code])->value =
-		    value;
+		if (counts[code] >= least)
+			sketch_hotkeys_add(hot, value_sketch_hash(&sketch->type, value), counts[code])->value =
+			    value;
 	}
 	return hot;
 }
@@ -599,11 +616,12 @@ column_sketch_finish(ColumnSketch *sketch, double rows, const SampleColumn *samp
 {
 	double nvalues = (double) sketch->nvalues;
 	bool complete = sketch->hot->floor == 0 && sketch->count_to_copy == 2;
-	HotKeys *exact = !complete && sample->nrows == rows ? count_exactly(sketch, sample) : NULL;
+	int singles = 0;
+	HotKeys *exact = !complete && sample->nrows == rows ? count_exactly(sketch, sample, &singles) : NULL;
 	HotKeys *hot = exact != NULL ? exact : sketch->hot;
 	int nranked = sketch_hotkeys_rank(hot, MAX_HOT_KEYS);
 
-	*stats = (ColumnStats){.rows = rows, .nulls = rows - nvalues, .ndv = hot->nkeys};
+	*stats = (ColumnStats){.rows = rows, .nulls = rows - nvalues, .ndv = hot->nkeys + singles};
 	*distribution = (ColumnDistribution){0};
 	if (nvalues == 0)
 		return;

@@ -25,7 +25,7 @@
 #define SPARSE_SHARE 0.2
 
 /* Not a power of two, or all columns' batches would compete for the same cache lines. */
-#define MAX_BATCH_ROWS 2040
+#define MAX_BATCH_ROWS 8184
 #define MAX_BATCH_BYTES ((Size) 1024 * 1024)
 
 /* A share samples a little more than its part, as it may turn out to have more than its rows. */

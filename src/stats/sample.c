@@ -61,6 +61,7 @@ struct SampleBuilder
 	double packed_bytes;
 	double widest_column_bytes;
 	int next_column;
+	struct Workspace *workspace;
 };
 
 /* A value of a packed row. */
@@ -77,6 +78,18 @@ typedef struct DictionarySlot
 	uint16 code;      /* 0 if the slot is free */
 	uint16 hash_bits; /* saves looking at most values that differ */
 } DictionarySlot;
+
+/* Serves every column in turn. Rows are coded as they lie in memory, and shuffled afterwards. */
+typedef struct Workspace
+{
+	uint16 *order;
+	uint16 *codes;
+	uint16 *new_codes;
+	Datum *values;
+	uint32 *hashes;
+	DictionarySlot *slots;
+	uint32 nslots;
+} Workspace;
 
 typedef struct Dictionary
 {
@@ -531,49 +544,89 @@ code_rows(Dictionary *dictionary, void **rows, int nrows, uint16 *codes)
 	}
 }
 
-static uint32 *
-hash_dictionary(const Dictionary *dictionary)
+/* Returns whether the type has a hash. */
+static bool
+hash_dictionary(const Dictionary *dictionary, uint32 *hashes)
 {
 	ValueType type;
 
 	value_type_init(&type, dictionary->column->type, dictionary->column->collation);
-	if (!type.hashable)
-		return NULL;
+	if (type.hashable)
+		value_family_hashes(&type, dictionary->values + SAMPLE_FIRST_CODE,
+		                    dictionary->ncodes - SAMPLE_FIRST_CODE, hashes + SAMPLE_FIRST_CODE);
+	return type.hashable;
+}
 
-	uint32 *hashes = palloc0(dictionary->ncodes * sizeof(uint32));
+static Workspace *
+create_workspace(SampleBuilder *builder)
+{
+	MemoryContext caller = MemoryContextSwitchTo(builder->row_context);
+	int nrows = builder->reservoir.size;
+	Workspace *workspace = palloc(sizeof(Workspace));
+	uint32 nslots = pg_nextpower2_32(2 * nrows + 1);
 
-	value_family_hashes(&type, dictionary->values + SAMPLE_FIRST_CODE,
-	                    dictionary->ncodes - SAMPLE_FIRST_CODE, hashes + SAMPLE_FIRST_CODE);
-	return hashes;
+	*workspace = (Workspace){.order = palloc(nrows * sizeof(uint16)),
+	                         .codes = palloc(nrows * sizeof(uint16)),
+	                         .new_codes = palloc((nrows + SAMPLE_FIRST_CODE) * sizeof(uint16)),
+	                         .values = palloc((nrows + SAMPLE_FIRST_CODE) * sizeof(Datum)),
+	                         .hashes = palloc((nrows + SAMPLE_FIRST_CODE) * sizeof(uint32)),
+	                         .slots = palloc(nslots * sizeof(DictionarySlot)),
+	                         .nslots = nslots};
+	sketch_reservoir_shuffle(&builder->reservoir, workspace->order);
+	MemoryContextSwitchTo(caller);
+	return workspace;
+}
+
+/* Puts the rows in their random order, and numbers the values as they then first appear. */
+static SampleColumn *
+shuffle_column(const Workspace *workspace, int nrows, int ncodes, bool is_hashed)
+{
+	SampleColumn *sample = palloc(sizeof(SampleColumn));
+	uint16 *codes = palloc(nrows * sizeof(uint16));
+	Datum *values = palloc(ncodes * sizeof(Datum));
+	uint32 *hashes = is_hashed ? palloc(ncodes * sizeof(uint32)) : NULL;
+	uint16 *new_codes = memset(workspace->new_codes, 0, ncodes * sizeof(uint16));
+	uint16 next_code = SAMPLE_FIRST_CODE;
+
+	new_codes[SAMPLE_CODE_TOO_WIDE] = SAMPLE_CODE_TOO_WIDE;
+	for (int row = 0; row < nrows; row++)
+	{
+		uint16 code = workspace->codes[workspace->order[row]];
+
+		if (code >= SAMPLE_FIRST_CODE && new_codes[code] == 0)
+			new_codes[code] = next_code++;
+		codes[row] = new_codes[code];
+	}
+	for (int code = 0; code < ncodes; code++)
+	{
+		values[new_codes[code]] = code >= SAMPLE_FIRST_CODE ? workspace->values[code] : 0;
+		if (is_hashed)
+			hashes[new_codes[code]] = code >= SAMPLE_FIRST_CODE ? workspace->hashes[code] : 0;
+	}
+	*sample = (SampleColumn){nrows, ncodes, codes, values, hashes};
+	return sample;
 }
 
 SampleColumn *
 sample_builder_next_column(SampleBuilder *builder)
 {
+	if (builder->workspace == NULL)
+		builder->workspace = create_workspace(builder);
+
+	const Workspace *workspace = builder->workspace;
 	int nrows = builder->reservoir.size;
-	uint32 nslots = pg_nextpower2_32(2 * nrows + 1);
-	SampleColumn *sample = palloc(sizeof(SampleColumn));
-	uint16 *codes = palloc(nrows * sizeof(uint16));
 	Dictionary dictionary = {
-	    .column = &builder->columns[builder->next_column],
+	    .column = &builder->columns[builder->next_column++],
 	    .ncodes = SAMPLE_FIRST_CODE,
-	    .values = palloc((nrows + SAMPLE_FIRST_CODE) * sizeof(Datum)),
-	    .slots = palloc0(nslots * sizeof(DictionarySlot)),
-	    .slot_mask = nslots - 1,
+	    .values = workspace->values,
+	    .slots = memset(workspace->slots, 0, workspace->nslots * sizeof(DictionarySlot)),
+	    .slot_mask = workspace->nslots - 1,
 	};
 
 	CHECK_FOR_INTERRUPTS();
-	if (builder->next_column++ == 0)
-		sketch_reservoir_shuffle(&builder->reservoir, builder->rows);
-	dictionary.values[SAMPLE_CODE_NULL] = dictionary.values[SAMPLE_CODE_TOO_WIDE] = (Datum) 0;
-	code_rows(&dictionary, builder->rows, nrows, codes);
-	pfree(dictionary.slots);
-	*sample = (SampleColumn){.nrows = nrows,
-	                         .ncodes = dictionary.ncodes,
-	                         .codes = codes,
-	                         .values = dictionary.values,
-	                         .hashes = hash_dictionary(&dictionary)};
-	return sample;
+	code_rows(&dictionary, builder->rows, nrows, workspace->codes);
+	return shuffle_column(workspace, nrows, dictionary.ncodes,
+	                      hash_dictionary(&dictionary, workspace->hashes));
 }
 
 SampleColumn **

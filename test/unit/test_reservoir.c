@@ -24,7 +24,15 @@ draw(uint64_t seed, int length, bool shrinks, int *counts, void **items)
 		if (shrinks && (i == 6 || i == 30))
 			sketch_reservoir_shrink(&reservoir, items);
 	}
-	sketch_reservoir_shuffle(&reservoir, items);
+
+	uint16_t order[CAPACITY];
+	void *stored[CAPACITY];
+
+	sketch_reservoir_shuffle(&reservoir, order);
+	for (int i = 0; i < reservoir.size; i++)
+		stored[i] = items[i];
+	for (int i = 0; i < reservoir.size; i++)
+		items[i] = stored[order[i]];
 	return reservoir.size;
 }
 
