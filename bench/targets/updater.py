@@ -41,10 +41,7 @@ def _tpc_b(installation: Installation) -> Iterator[Figure]:
         for cluster in (stock, ours):
             _pgbench(cluster, STOCK, "-i", "-s", str(PGBENCH_SCALE))
         ours.psql("-qc", "SELECT cbo.analyze()")
-        rounds = [
-            (_tps(stock, STOCK), _tps(ours, PRELOAD))
-            for _ in range(PGBENCH_ROUNDS)
-        ]
+        rounds = [(_tps(stock, STOCK), _tps(ours, PRELOAD)) for _ in range(PGBENCH_ROUNDS)]
         with cbo_session(ours) as session:
             if session.value("SELECT rows FROM cbo.table_stats_of('pgbench_history')") == "0":
                 raise system.HarnessError("the updater did not run during pgbench")
@@ -89,7 +86,9 @@ def _catching_up(installation: Installation) -> Iterator[Figure]:
 
         alone, helped = best_times(lambda: gather(0), lambda: gather(1), rounds=3)
         detail = f"{helped:.0f} against {alone:.0f} ms"
-        yield Figure("cbo.analyze with one parallel worker, speed-up", alone / helped, detail=detail)
+        yield Figure(
+            "cbo.analyze with one parallel worker, speed-up", alone / helped, detail=detail
+        )
 
 
 def measure(installation: Installation) -> Iterator[Figure]:

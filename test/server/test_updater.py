@@ -16,7 +16,13 @@ from test.harness.installation import find_installation
 HANG_SECONDS = 60
 POLL_SECONDS = 0.05
 LIBRARY = "-c session_preload_libraries=pg_cbo -c cbo.autogather=off"
-SETTINGS = {"cbo.auto_analyze": None, "cbo.auto_analyze_naptime": "1s", "autovacuum": "off", "autovacuum_vacuum_cost_delay": "100ms", "vacuum_cost_limit": 10000}
+SETTINGS = {
+    "cbo.auto_analyze": None,
+    "cbo.auto_analyze_naptime": "1s",
+    "autovacuum": "off",
+    "autovacuum_vacuum_cost_delay": "100ms",
+    "vacuum_cost_limit": 10000,
+}
 PROCESSES = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'pg_cbo {}'"
 
 # With these the worker reads under three pages a second, so the table takes it minutes.
@@ -296,8 +302,7 @@ class Starting(unittest.TestCase):
 
     def test_says_when_no_slot_is_free(self) -> None:
         settings = {**SETTINGS, "max_worker_processes": 1, "max_logical_replication_workers": 0}
-        with temporary_cluster(find_installation(), settings) as cluster:
-            with cluster.connect() as session:
-                session.execute("CREATE EXTENSION pg_cbo")
-                status = "SELECT detail FROM cbo.status() WHERE scope = 'background updater'"
-                wait_for_value(session, status, "no background worker slot was free")
+        with temporary_cluster(find_installation(), settings) as cluster, cluster.connect() as user:
+            user.execute("CREATE EXTENSION pg_cbo")
+            status = "SELECT detail FROM cbo.status() WHERE scope = 'background updater'"
+            wait_for_value(user, status, "no background worker slot was free")

@@ -79,8 +79,8 @@ check_plan(int size, int seen, int other_size, int other_seen, int limit, int to
 		CHECK(kept + taken == total && kept <= size && taken <= other_size);
 		taken_sum += taken;
 	}
-	CHECK_NEAR(taken_sum / trials, total > 0 ? (double) total * other_seen / (seen + other_seen) : 0,
-	           0.05);
+	CHECK_NEAR(taken_sum / trials,
+	           total > 0 ? (double) total * other_seen / (seen + other_seen) : 0, 0.05);
 }
 
 int
@@ -89,10 +89,10 @@ main(void)
 	check_hot_keys(64);
 	check_hot_keys(1024);
 	check_hot_keys(DOMAIN);
-	check_plan(10, 10, 20, 20, 100, 30);      /* both whole */
+	check_plan(10, 10, 20, 20, 100, 30);        /* both whole */
 	check_plan(100, 1000, 100, 4000, 100, 100); /* down to the limit */
-	check_plan(100, 100, 10, 100, 100, 20);   /* down to the lower rate */
-	check_plan(100, 10000, 30, 30, 100, 100); /* less than one row's worth */
+	check_plan(100, 100, 10, 100, 100, 20);     /* down to the lower rate */
+	check_plan(100, 10000, 30, 30, 100, 100);   /* less than one row's worth */
 	check_plan(0, 0, 50, 500, 100, 50);
 	check_plan(0, 0, 0, 0, 100, 0);
 	return 0;
