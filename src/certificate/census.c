@@ -16,22 +16,25 @@
 
 #include "certificate/census.h"
 
-/*
- * Nanoseconds, on the high side: a page may have to come from the operating system, and reading its
- * rows hashes all of it.
- */
-#define CHECK_PAGE_TIME 1100.0
-#define SCAN_PAGE_TIME 2600.0
-#define SCAN_ROW_TIME 7.0
-#define SCAN_VALUE_TIME 18.0
+/* Nanoseconds, on the high side. Reading a page's rows hashes all of it. */
+#define CHECK_PAGE_TIME 300.0
+#define SCAN_PAGE_TIME 2400.0
+#define SCAN_ROW_TIME 5.0
+#define SCAN_VALUE_TIME 15.0
+#define SCAN_BOUND_TIME 6.0
+
+/* Work that the alternative does as well, and that counts only as far as its workers share it. */
+#define FETCH_PAGE_TIME 1500.0
+#define COMPARE_BY_REFERENCE_TIME 30.0
+#define COLLATE_TIME 150.0
 
 /* What a query that cannot use the certificates spends on them, as a share of its own time. */
-#define RENEWAL_SHARE 0.05
+#define RENEWAL_SHARE 0.04
 
 /* The zones yet to be checked are presumed changed, with the weight of this many checks. */
 #define PRESUMED_FAILURES 3
 
-/* Like the server's scans, read through a ring from this share of shared_buffers on. */
+/* The server reads a table larger than this share of shared_buffers without caching it. */
 #define BULK_READ_SHARE 0.25
 
 typedef enum ZoneState
@@ -50,6 +53,9 @@ typedef struct Doubt
 /* The work that is left, in nanoseconds. */
 typedef struct Outlook
 {
+	double fetch_time; /* for each page */
+	double row_time;
+
 	double certain;
 	double if_checks_fail;
 	double spent;
@@ -305,13 +311,13 @@ share_renewals(const Census *census)
 }
 
 static double
-check_time(Doubt doubt)
+check_time(const Outlook *outlook, Doubt doubt)
 {
-	return zone_pages(doubt.table, doubt.zone) * CHECK_PAGE_TIME;
+	return zone_pages(doubt.table, doubt.zone) * (CHECK_PAGE_TIME + outlook->fetch_time);
 }
 
 static double
-scan_time(Doubt doubt)
+scan_time(const Outlook *outlook, Doubt doubt)
 {
 	const Certificate *certificate = doubt.table->certificate;
 	double pages = zone_pages(doubt.table, doubt.zone);
@@ -319,8 +325,7 @@ scan_time(Doubt doubt)
 
 	if (rows == 0)
 		rows = pages * rows_per_page(doubt.table);
-	return pages * SCAN_PAGE_TIME +
-	       rows * (SCAN_ROW_TIME + certificate->ncolumns * SCAN_VALUE_TIME);
+	return pages * (SCAN_PAGE_TIME + outlook->fetch_time) + rows * outlook->row_time;
 }
 
 static ZoneState
@@ -335,21 +340,42 @@ count_doubt(Outlook *outlook, Doubt doubt, int sign)
 {
 	if (state_of(doubt) == ZONE_TO_CHECK)
 	{
-		outlook->certain += sign * check_time(doubt);
-		outlook->if_checks_fail += sign * scan_time(doubt);
+		outlook->certain += sign * check_time(outlook, doubt);
+		outlook->if_checks_fail += sign * scan_time(outlook, doubt);
 	}
 	else if (state_of(doubt) == ZONE_TO_SCAN)
-		outlook->certain += sign * scan_time(doubt);
+		outlook->certain += sign * scan_time(outlook, doubt);
+}
+
+static double
+row_time(const Certificate *certificate, double handicap)
+{
+	double time = SCAN_ROW_TIME;
+
+	for (int i = 0; i < certificate->ncolumns; i++)
+	{
+		const CertifiedColumn *column = &certificate->columns[i];
+		int nbounds = column->wanted[BOUND_MIN] + column->wanted[BOUND_MAX];
+		double compare_time = (column->by_value ? 0 : COMPARE_BY_REFERENCE_TIME) +
+		                      (OidIsValid(column->collation) ? COLLATE_TIME : 0);
+
+		time += SCAN_VALUE_TIME + nbounds * (SCAN_BOUND_TIME + compare_time * handicap);
+	}
+	return time;
 }
 
 /* In random order, so that a few tell of the rest, and busy zones do not get all the renewals. */
 static Outlook
-survey_doubts(const Census *census)
+survey_doubts(const Census *census, int processes)
 {
+	double handicap = 1 - 1.0 / processes;
 	Size most = census->zones.total - census->zones.trusted_by_map;
 	Outlook outlook = {.doubts = palloc_extended(most * sizeof(Doubt), MCXT_ALLOC_HUGE)};
 	ListCell *cell;
 
+	if (census->pages > NBuffers * BULK_READ_SHARE)
+		outlook.fetch_time = FETCH_PAGE_TIME * handicap;
+	outlook.row_time = row_time(((CensusTable *) linitial(census->tables))->certificate, handicap);
 	foreach (cell, census->tables)
 	{
 		CensusTable *table = lfirst(cell);
@@ -375,31 +401,41 @@ take_step(Census *census, Outlook *outlook, Doubt doubt)
 	count_doubt(outlook, doubt, -1);
 	if (state_of(doubt) == ZONE_TO_CHECK)
 	{
-		outlook->spent += check_time(doubt);
+		outlook->spent += check_time(outlook, doubt);
 		check_zone(census, doubt.table, doubt.zone);
 	}
 	else
 	{
-		outlook->spent += scan_time(doubt);
+		outlook->spent += scan_time(outlook, doubt);
 		scan_zone(census, doubt.table, doubt.zone);
 		drop_wide_bounds(doubt.table, doubt.zone);
 	}
 	count_doubt(outlook, doubt, 1);
 }
 
-/* Checks zones until it is clear whether the rest is worth doing. One that passes is no waste. */
+static double
+time_left(const Outlook *outlook, double failures, double checks)
+{
+	return outlook->certain + outlook->if_checks_fail * failures / Max(checks, 1);
+}
+
+/*
+ * Checks zones until it is clear whether the rest is worth doing. That may take longer than a
+ * renewal as long as it looks so, since the checks are then part of the answer.
+ */
 static bool
 probe(Census *census, Outlook *outlook, double alternative_time)
 {
-	double checks = PRESUMED_FAILURES;
-	double failures = PRESUMED_FAILURES;
+	int checks = 0;
+	int failures = 0;
 
 	for (int i = 0; outlook->certain <= alternative_time; i++)
 	{
-		if (i == outlook->ndoubts ||
-		    outlook->certain + outlook->if_checks_fail * failures / checks <= alternative_time)
+		if (i == outlook->ndoubts || time_left(outlook, failures + PRESUMED_FAILURES,
+		                                       checks + PRESUMED_FAILURES) <= alternative_time)
 			return true;
-		if (failures > PRESUMED_FAILURES && outlook->spent > alternative_time * RENEWAL_SHARE)
+		if (time_left(outlook, failures, checks) > alternative_time &&
+		    outlook->spent > alternative_time * RENEWAL_SHARE)
 			return false;
 		if (state_of(outlook->doubts[i]) != ZONE_TO_CHECK)
 			continue;
@@ -427,22 +463,22 @@ renew_some(Census *census, Outlook *outlook, double budget)
 		Doubt doubt = outlook->doubts[i];
 
 		if (can_renew(doubt) && state_of(doubt) == ZONE_TO_CHECK &&
-		    outlook->spent + check_time(doubt) <= budget)
+		    outlook->spent + check_time(outlook, doubt) <= budget)
 			take_step(census, outlook, doubt);
 		if (can_renew(doubt) && state_of(doubt) == ZONE_TO_SCAN &&
-		    outlook->spent + scan_time(doubt) <= budget)
+		    outlook->spent + scan_time(outlook, doubt) <= budget)
 			take_step(census, outlook, doubt);
 	}
 	share_renewals(census);
 }
 
 bool
-census_beats(Census *census, double alternative_time)
+census_beats(Census *census, double alternative_time, int processes)
 {
 	if (census->pages_in_doubt == 0 || isinf(alternative_time))
 		return true;
 
-	Outlook outlook = survey_doubts(census);
+	Outlook outlook = survey_doubts(census, processes);
 	bool beats = probe(census, &outlook, alternative_time);
 
 	if (!beats)

@@ -58,10 +58,11 @@ extern CensusTable *census_add_table(Census *census, Relation table, CertifiedCo
 extern double census_estimate_rows(Census *census);
 
 /*
- * Will completing the census take less than the alternative, in nanoseconds? If not, spends a small
- * share of that time on renewing zones, so that a later census may.
+ * Will completing the census take less than the alternative, which takes so many nanoseconds in so
+ * many processes? If not, spends a small share of that time on renewing zones, so that a later
+ * census may.
  */
-extern bool census_beats(Census *census, double alternative_time);
+extern bool census_beats(Census *census, double alternative_time, int processes);
 
 extern void census_complete(Census *census);
 

@@ -19,7 +19,6 @@
 
 #include "certificate/column.h"
 #include "sketch/mix.h"
-#include "stats/value_type.h"
 
 typedef struct CollationVersion
 {
@@ -116,6 +115,13 @@ hash_missing_value(TupleDesc columns, AttrNumber attnum)
 	return value_hash_bytes(bytes, size, 0);
 }
 
+static bool
+is_ordered_as_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID || type == DATEOID ||
+	       type == TIMEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+}
+
 void
 certified_column_init(CertifiedColumn *column, Relation table, AttrNumber attnum, Oid ordered_as,
                       Oid collation)
@@ -132,6 +138,7 @@ certified_column_init(CertifiedColumn *column, Relation table, AttrNumber attnum
 	                            .length = attribute->attlen,
 	                            .by_value = attribute->attbyval,
 	                            .ordered_as = ordered_as,
+	                            .is_integer = is_ordered_as_integer(ordered_as),
 	                            .collation = collation};
 	for (size_t i = 0; i < lengthof(facts); i++)
 		column->meaning = sketch_mix(column->meaning ^ facts[i]);

@@ -6,6 +6,8 @@
 #include "fmgr.h"
 #include "utils/relcache.h"
 
+#include "stats/value_type.h"
+
 typedef enum Bound
 {
 	BOUND_MIN,
@@ -19,7 +21,8 @@ typedef struct CertifiedColumn
 	AttrNumber attnum;
 	int16 length;
 	bool by_value;
-	Oid ordered_as; /* the type that min() and max() take it for, or InvalidOid */
+	Oid ordered_as;  /* the type that min() and max() take it for, or InvalidOid */
+	bool is_integer; /* ordered as a signed one, so that no function need be called */
 	Oid collation;
 
 	/* A hash of all but the rows that its count and bounds depend on. Never 0. */
@@ -47,6 +50,13 @@ extern void certified_column_want(CertifiedColumn *column, Bound bound);
 static inline Datum
 certified_column_choose(CertifiedColumn *column, Bound bound, Datum earlier, Datum later)
 {
+	if (column->is_integer)
+	{
+		bool rises =
+		    value_as_integer(column->length, earlier) < value_as_integer(column->length, later);
+
+		return rises == (bound == BOUND_MIN) ? earlier : later;
+	}
 	return FunctionCall2Coll(&column->choose[bound], column->collation, earlier, later);
 }
 

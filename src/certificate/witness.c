@@ -50,7 +50,7 @@ compare_rows(const WitnessedTable *tables, int ntables, Snapshot snapshot, doubl
 
 	for (int i = 0; i < ntables; i++)
 		add_table(census, tables[i].table);
-	if (!census_beats(census, alternative_time))
+	if (!census_beats(census, alternative_time, 1))
 		return WITNESS_TOO_COSTLY;
 	census_complete(census);
 	for (int i = 0; i < ntables; i++)

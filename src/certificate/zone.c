@@ -24,6 +24,9 @@
 #define BLOCKS_PER_MAP_PAGE (MAP_BYTES * BLOCKS_PER_MAP_BYTE)
 #define WORD_ALL_VISIBLE UINT64CONST(0x5555555555555555)
 
+#define HASH_LANES 4
+#define HASH_STRIDE (HASH_LANES * sizeof(uint64))
+
 StaticAssertDecl(BITS_PER_HEAPBLOCK == 2 && VISIBILITYMAP_ALL_VISIBLE == 1 &&
                      BLOCKS_PER_MAP_PAGE % MIN_ZONE_BLOCKS == 0,
                  "the visibility map has another layout");
@@ -318,10 +321,38 @@ find_visible_rows(ZoneScan *scan, Buffer buffer, BlockNumber block)
 }
 
 static inline uint64
+word_at(const char *bytes)
+{
+	uint64 word;
+
+	memcpy(&word, bytes, sizeof(word));
+	return word;
+}
+
+static inline uint64
 hash_word(uint64 hash, uint64 word)
 {
 	hash = (hash ^ word) * SKETCH_GOLDEN_RATIO;
 	return hash ^ (hash >> 32);
+}
+
+/* Several words at a time, since each step waits for the last one's multiplication. */
+static uint64
+hash_strides(uint64 seed, const char *bytes, uint32 nstrides)
+{
+	uint64 lanes[HASH_LANES] = {seed};
+	uint64 hash = 0;
+
+	for (uint32 i = 0; i < nstrides; i++, bytes += sizeof(lanes))
+	{
+		lanes[0] = hash_word(lanes[0], word_at(bytes));
+		lanes[1] = hash_word(lanes[1], word_at(bytes + sizeof(uint64)));
+		lanes[2] = hash_word(lanes[2], word_at(bytes + 2 * sizeof(uint64)));
+		lanes[3] = hash_word(lanes[3], word_at(bytes + 3 * sizeof(uint64)));
+	}
+	for (int lane = 0; lane < HASH_LANES; lane++)
+		hash = hash_word(hash, lanes[lane]);
+	return hash;
 }
 
 /*
@@ -334,23 +365,24 @@ hash_row(HeapTupleHeader row, uint32 length, BlockNumber block, OffsetNumber off
 {
 	const char *bytes = (const char *) row;
 	uint64 hash = hash_word(0, (uint64) block << 32 | HeapTupleHeaderGetRawXmin(row));
-	uint64 word;
+	uint32 at = SizeofHeapTupleHeader;
+	uint32 nstrides = (length - at) / HASH_STRIDE;
 
 	hash = hash_word(hash,
 	                 (uint64) offset << 48 | (uint64) HeapTupleHeaderGetNatts(row) << 32 | length);
-
-	for (uint32 at = SizeofHeapTupleHeader; at + sizeof(word) < length; at += sizeof(word))
+	if (nstrides > 1)
 	{
-		memcpy(&word, bytes + at, sizeof(word));
-		hash = hash_word(hash, word);
+		hash = hash_strides(hash, bytes + at, nstrides);
+		at += nstrides * HASH_STRIDE;
 	}
+	for (; at + sizeof(uint64) < length; at += sizeof(uint64))
+		hash = hash_word(hash, word_at(bytes + at));
 
 	/* The last word overlaps the one before, or in a short row the header, which must not count. */
-	int header_bits = BITS_PER_BYTE * Max((int) (SizeofHeapTupleHeader + sizeof(word) - length), 0);
+	int header_bytes = Max((int) (SizeofHeapTupleHeader + sizeof(uint64) - length), 0);
+	uint64 last = pg_hton64(word_at(bytes + length - sizeof(uint64)));
 
-	memcpy(&word, bytes + length - sizeof(word), sizeof(word));
-	word = pg_hton64(word) << header_bits;
-	return sketch_mix(hash ^ word);
+	return sketch_mix(hash ^ (last << (header_bytes * BITS_PER_BYTE)));
 }
 
 static void
@@ -358,7 +390,8 @@ fingerprint_rows(ZoneScan *scan, Page page, BlockNumber block)
 {
 	uint64 sum = 0;
 
-	for (int i = 0; i < scan->nvisible; i++)
+	/* Pages fill from the end, so this reads memory forwards. */
+	for (int i = scan->nvisible - 1; i >= 0; i--)
 	{
 		ItemId item = PageGetItemId(page, scan->visible[i]);
 
@@ -369,7 +402,7 @@ fingerprint_rows(ZoneScan *scan, Page page, BlockNumber block)
 	scan->zone.fingerprint += sum;
 }
 
-static inline void
+static pg_attribute_always_inline void
 add_value(CertifiedColumn *column, ZoneValues *values, Datum value)
 {
 	for (Bound bound = 0; bound < NBOUNDS; bound++)

@@ -326,12 +326,27 @@ cheapest_aggregation(const RelOptInfo *grouped)
 	return (const AggPath *) path;
 }
 
+/* Spares the commonest aggregates, of few rows or of filtered ones, any further work. */
+static bool
+might_be_answered(PlannerInfo *root, const RelOptInfo *input)
+{
+	if (root->parse->groupClause != NIL || root->parse->groupingSets != NIL ||
+	    input->reloptkind != RELOPT_BASEREL || input->rtekind != RTE_RELATION)
+		return false;
+
+	const RangeTblEntry *rte = root->simple_rte_array[input->relid];
+
+	if (rte->inh)
+		return true;
+	return (cbo_force_rewrites ||
+	        stats_answer_scan_time(input->tuples, input->pages, 1) > NODE_TIME + TABLE_TIME) &&
+	       (input->baserestrictinfo == NIL || get_rel_relispartition(rte->relid));
+}
+
 void
 plan_stats_answer(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped)
 {
-	if (!cbo_compute_query_using_stats || root->parse->groupClause != NIL ||
-	    root->parse->groupingSets != NIL || input->reloptkind != RELOPT_BASEREL ||
-	    input->rtekind != RTE_RELATION)
+	if (!cbo_compute_query_using_stats || !might_be_answered(root, input))
 		return;
 
 	const AggPath *stock = cheapest_aggregation(grouped);

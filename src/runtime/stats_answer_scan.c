@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "access/table.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
@@ -20,7 +18,7 @@
 #include "settings.h"
 
 /* PostgreSQL's own scan and aggregate, in nanoseconds, on the low side. */
-#define STOCK_PAGE_TIME 1000.0
+#define STOCK_PAGE_TIME 400.0
 #define STOCK_ROW_TIME 30.0
 #define STOCK_VALUE_TIME 8.0
 #define STOCK_WORKERS_START_TIME 2e6
@@ -52,19 +50,19 @@ stats_answer_scan_time(double rows, double pages, int ncolumns)
 	return pages * STOCK_PAGE_TIME + rows * (STOCK_ROW_TIME + ncolumns * STOCK_VALUE_TIME);
 }
 
-/* As if every worker started and had a core to itself. */
-static double
-input_time(const AnswerState *state, Census *census)
+/* Reckons that each of the input's workers starts, and has a core to itself. */
+static bool
+census_beats_input(const AnswerState *state, Census *census)
 {
 	if (cbo_force_rewrites || census->pages_in_doubt == 0)
-		return INFINITY;
+		return true;
 
 	List *input = private_list(state, ANSWER_INPUT);
-	int workers = Min(linitial_int(input), max_parallel_workers);
+	int processes = 1 + Min(linitial_int(input), max_parallel_workers);
 	double pages = lsecond_int(input) ? census->pages : 0;
 	double time = stats_answer_scan_time(census_estimate_rows(census), pages, census->ncolumns);
 
-	return workers > 0 ? Min(time, time / (workers + 1) + STOCK_WORKERS_START_TIME) : time;
+	return census_beats(census, Min(time, time / processes + STOCK_WORKERS_START_TIME), processes);
 }
 
 static Bound
@@ -153,7 +151,7 @@ answer_from_statistics(AnswerState *state)
 	    AllocSetContextCreate(CurrentMemoryContext, "pg_cbo census", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Census *census = begin_census(state);
-	bool is_quicker = census_beats(census, input_time(state, census));
+	bool is_quicker = census_beats_input(state, census);
 	ListCell *cell;
 
 	if (is_quicker)
