@@ -191,7 +191,7 @@ statement_attach(PlannedStmt *plan, const Statement *statement)
 	memcpy(VARDATA(facts), &statement->facts, sizeof(StatementFacts));
 	carrier->rtekind = RTE_RESULT;
 	carrier->eref = makeAlias(CARRIER_NAME, NIL);
-	carrier->values_lists =
+	carrier->functions =
 	    list_make4(makeConst(BYTEAOID, -1, InvalidOid, -1, PointerGetDatum(facts), false, false),
 	               statement->query, statement->parameters, statement->relations);
 	plan->rtable = lappend(plan->rtable, carrier);
@@ -206,11 +206,11 @@ statement_of_plan(const PlannedStmt *plan, Statement *statement)
 {
 	const RangeTblEntry *carrier = plan->rtable != NIL ? llast(plan->rtable) : NULL;
 
-	if (carrier == NULL || carrier->rtekind != RTE_RESULT || carrier->values_lists == NIL ||
+	if (carrier == NULL || carrier->rtekind != RTE_RESULT || carrier->functions == NIL ||
 	    strcmp(carrier->eref->aliasname, CARRIER_NAME) != 0)
 		return false;
 
-	const List *parts = carrier->values_lists;
+	const List *parts = carrier->functions;
 
 	memcpy(&statement->facts, VARDATA(DatumGetPointer(linitial_node(Const, parts)->constvalue)),
 	       sizeof(StatementFacts));

@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "estimate/units.h"
+#include "matview/execution.h"
 #include "monitor/activity.h"
 #include "runtime/observed_counts.h"
 #include "runtime/observed_store.h"
@@ -116,7 +117,11 @@ on_planner(Query *query, const char *text, int cursor_options, ParamListInfo par
 	                              cursor_options, params);
 
 	statement.facts.lesson_serial = lesson != NULL ? lesson->serial : 0;
-	statement_attach(plan, &statement);
+
+	/* A plan over materialized views travels in the same place, and may not be the one that runs.
+	 */
+	if (matview_carried_plan(plan) == NULL)
+		statement_attach(plan, &statement);
 	return plan;
 }
 
