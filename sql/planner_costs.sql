@@ -90,11 +90,13 @@ RESET cpu_tuple_cost;
 -- Workers get a plan that they can share, where the best serial one probes from a small table.
 CREATE FUNCTION serial_algorithms(query text) RETURNS text LANGUAGE sql
 SET max_parallel_workers_per_gather = 0 AS 'SELECT algorithms(query)';
+SET cbo.semijoin_reduction = off;
 SET parallel_setup_cost = 0;
 SELECT bool_or(serial_algorithms(query) = 'nested loop' AND has_node(query, 'Gather'))
 FROM generate_series(60, 160, 2) AS teams,
      concat(:'all_games', ' WHERE t.id % 500 < ', teams) AS query;
 RESET parallel_setup_cost;
+RESET cbo.semijoin_reduction;
 SET max_parallel_workers_per_gather = 0;
 
 -- A hash table that does not fit in memory costs more.

@@ -43,6 +43,8 @@ int cbo_smalltable_size = 0;
 bool cbo_reexecution = true;
 bool cbo_remember_observed_rows = true;
 double cbo_estimate_factor = 1.0;
+bool cbo_semijoin_reduction = true;
+bool cbo_dynamic_partition_pruning = true;
 bool cbo_force_rewrites = false;
 int cbo_force_variant = 0;
 bool cbo_decorrelation = true;
@@ -196,6 +198,12 @@ settings_define(void)
 	define_real("cbo.estimate_factor", "Multiplies the estimates of filters and joins, for tests.",
 	            &cbo_estimate_factor, 1e-9, 1e9);
 	reexecution_settings_define();
+
+	define_bool("cbo.semijoin_reduction", "Lets a hash join's keys filter the scans below it.",
+	            &cbo_semijoin_reduction);
+	define_bool("cbo.dynamic_partition_pruning",
+	            "Lets a hash join's keys keep partitions below it unread.",
+	            &cbo_dynamic_partition_pruning);
 
 	define_bool("cbo.force_rewrites", "Applies each legal rewrite whatever its cost, for tests.",
 	            &cbo_force_rewrites);

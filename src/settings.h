@@ -68,6 +68,10 @@ extern bool cbo_reexecution;
 extern bool cbo_remember_observed_rows;
 extern double cbo_estimate_factor;
 
+/* Runtime filters */
+extern bool cbo_semijoin_reduction;
+extern bool cbo_dynamic_partition_pruning;
+
 /* Rewrites */
 extern bool cbo_force_rewrites;
 extern int cbo_force_variant;

@@ -20,6 +20,7 @@
 #include "estimate/table.h"
 #include "estimate/units.h"
 #include "planner/access_cost.h"
+#include "planner/filter_cost.h"
 #include "planner/page_cost.h"
 #include "planner/planning.h"
 #include "planner/problem_builder.h"
@@ -28,6 +29,7 @@
 /* Nanoseconds, measured as docs/costs.md says. */
 #define SCAN_PAGE 250.0
 #define SCAN_ROW 18.0
+#define LIST_ROW 6.0 /* the part of that which finds the row on its page */
 #define DEFORM_COLUMN 2.5
 #define INDEX_DESCENT 300.0
 #define INDEX_CACHE_MISSES 900.0 /* of a descent into an index far larger than the CPU's caches */
@@ -230,6 +232,13 @@ random_page_nanoseconds(void)
 }
 
 double
+page_reading_cost(const ScanEstimate *scan)
+{
+	return scan->rel->pages * (SCAN_PAGE + page_miss_rate(current_planning()) * KERNEL_PAGE_READ) +
+	       scan->table_rows * LIST_ROW;
+}
+
+double
 scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 {
 	const RelOptInfo *rel = path->parent;
@@ -238,8 +247,8 @@ scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 	if (compat_path_is_disabled(path))
 		return AVOIDED_METHOD;
 	if (path->pathtype == T_SeqScan)
-		return rel->pages * (SCAN_PAGE + page_miss_rate(current_planning()) * KERNEL_PAGE_READ) +
-		       scan->table_rows * (SCAN_ROW + deform_cost(rel) + filter_cost(root, rel));
+		return page_reading_cost(scan) +
+		       scan->table_rows * (SCAN_ROW - LIST_ROW + deform_cost(rel) + filter_cost(root, rel));
 	if (index_path == NULL)
 		return path->total_cost * NANOSECONDS_PER_COST_UNIT;
 
@@ -441,4 +450,5 @@ describe_access(JoinProblem *problem)
 		target->scan_cost = cheapest_scan_cost(problem->root, corrected_scan(problem, i));
 		list_probes(problem, i, target);
 	}
+	describe_filtering(problem);
 }

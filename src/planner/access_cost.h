@@ -22,4 +22,7 @@ extern double random_page_nanoseconds(void);
 /* Brings the graph's rows, costs and probes up to date with the relations' estimates. */
 extern void describe_access(JoinProblem *problem);
 
+/* What a sequential scan spends before it looks into any row. */
+extern double page_reading_cost(const ScanEstimate *scan);
+
 #endif

@@ -12,6 +12,7 @@
 #include "compat.h"
 #include "estimate/units.h"
 #include "planner/access_cost.h"
+#include "planner/filter_cost.h"
 #include "planner/join_method.h"
 #include "planner/map_join.h"
 #include "planner/planning.h"
@@ -347,7 +348,8 @@ add_chosen_paths(const Joining *joining, const JoinTree *choice)
 		/* The search knows nothing of sort orders, so where a merge join may win PostgreSQL judges.
 		 */
 		bool may_merge =
-		    !fits_in_memory(inner) || (has_ordered_path(outer) && has_ordered_path(inner));
+		    !fits_in_memory(inner) ||
+		    (choice->spared_share == 0 && has_ordered_path(outer) && has_ordered_path(inner));
 
 		allow_join_methods(true, may_merge, false, may_merge);
 		add_paths(joining, list_make1(inner->cheapest_total_path));
@@ -414,6 +416,8 @@ try_choice(Joining *joining)
 
 	join->pathlist = earlier;
 	join->partial_pathlist = earlier_partial;
+	credit_runtime_filters(paths, choice);
+	credit_runtime_filters(partial_paths, choice);
 	foreach (cell, paths)
 		if (is_wanted(lfirst(cell), choice->method))
 		{

@@ -13,6 +13,7 @@
 
 #include "estimate/units.h"
 #include "runtime/conditional.h"
+#include "runtime/filter.h"
 #include "runtime/observed_counts.h"
 
 /* Where nothing tells. A run that is far off so early probably has most of its way to go. */
@@ -106,6 +107,10 @@ survey_scan(const Surveyor *surveyor, PlanState *scan)
 	double work = surveyor->alarm->work;
 
 	result.progress = position_in_heap((ScanState *) scan) * result.share;
+
+	/* The rows that a runtime filter let through say nothing of how far the scan has come. */
+	if (runtime_filter_rows_removed(scan) > 0)
+		return result;
 	if (input != NULL && input->rows > 0 && !input->is_done && can_recount(scan, work))
 	{
 		double most = (double) input->rows + work / RECOUNTED_ROW_COST;

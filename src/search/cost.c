@@ -9,6 +9,7 @@
 
 #include "search/cost.h"
 #include "search/minmax.h"
+#include "search/reduction.h"
 
 #define EMIT_ROW 22.0       /* project one joined row and hand it up */
 #define EMIT_BYTE 0.25      /* and each of its bytes */
@@ -129,6 +130,7 @@ offer(Candidate *join, JoinMethod method, double cost)
 	best->deduplicates = join->deduplicates;
 	best->by_bucket = false;
 	best->probe = NULL;
+	best->spared_share = 0;
 	join->improved = true;
 	return true;
 }
@@ -202,15 +204,29 @@ is_refused_map_join(const CostModel *model, double bytes)
 	return bytes <= model->join_memory && bytes > model->join_memory - model->map_join_shortfall;
 }
 
+/* A semi or anti join that builds on its preserved side does not say how many probe rows match. */
+static Reduction
+reduction_of(const Candidate *join)
+{
+	bool is_preserved = join->outer == join->preserved;
+	bool drops_unmatched = join->kind == JOIN_KIND_INNER ||
+	                       join->kind == (is_preserved ? JOIN_KIND_SEMI : JOIN_KIND_LEFT);
+
+	return reduction_by_keys(join->graph, join->outer, join->inner,
+	                         drops_unmatched ? join->matches : INFINITY);
+}
+
 /* "bytes" are those of the largest table that is built at one time. */
 static double
-cost_of_hash_join(const Candidate *join, double bytes)
+cost_of_hash_join(const Candidate *join, double bytes, Reduction reduction)
 {
 	const CostModel *model = join->model;
 	const JoinTree *outer = join->outer;
 	const JoinTree *inner = join->inner;
-	double cost = outer->cost + inner->cost + NODE_START;
+	double cost = outer->cost + inner->cost + NODE_START + reduction.cost;
 
+	/* The workers' share is taken of this again, and the outer side's cost has it already. */
+	cost -= reduction.spared_share * outer->cost * greater(speedup_of(join), 1);
 	if (model->avoid_hash || is_refused_map_join(model, bytes))
 		cost += AVOIDED_METHOD;
 	if (model->join_memory > 0 && bytes > model->join_memory)
@@ -218,21 +234,24 @@ cost_of_hash_join(const Candidate *join, double bytes)
 		double spilled = 1 - model->join_memory / bytes;
 
 		cost += spilled * (inner->rows * (SPILL_ROW + SPILL_BYTE * inner->width) +
-		                   outer->rows * (SPILL_ROW + SPILL_BYTE * outer->width));
+		                   reduction.probe_rows * (SPILL_ROW + SPILL_BYTE * outer->width));
 		bytes = model->join_memory;
 	}
 
 	double miss = cache_miss_cost(bytes);
 
 	cost += inner->rows * (HASH_BUILD_ROW + HASH_BUILD_BYTE * inner->width + miss);
-	cost += outer->rows * (HASH_PROBE_ROW + miss);
+	cost += reduction.probe_rows * (HASH_PROBE_ROW + miss);
 	return cost + join->matches * (HASH_MATCH_ROW + miss / 2 + join->condition_cost);
 }
 
 static void
 try_hash(Candidate *join)
 {
-	offer(join, METHOD_HASH, cost_of_hash_join(join, hash_table_bytes(join->inner)));
+	Reduction reduction = reduction_of(join);
+
+	if (offer(join, METHOD_HASH, cost_of_hash_join(join, hash_table_bytes(join->inner), reduction)))
+		join->best->spared_share = reduction.spared_share;
 }
 
 /* Of inputs that are sorted already. */
@@ -300,9 +319,11 @@ try_buckets(Candidate *join)
 	if (outer->is_remote && inner->is_remote)
 		offer_by_bucket(join, METHOD_ANY, cost_of_remote_join(join), count);
 	if (join->model->can_hash_buckets)
-		offer_by_bucket(
-		    join, METHOD_HASH,
-		    cost_of_hash_join(join, hash_table_bytes(join->inner) / inner->effective_count), count);
+		offer_by_bucket(join, METHOD_HASH,
+		                cost_of_hash_join(join,
+		                                  hash_table_bytes(join->inner) / inner->effective_count,
+		                                  reduction_of(join)),
+		                count);
 	if (join->model->can_merge_buckets)
 		offer_by_bucket(join, METHOD_MERGE,
 		                cost_of_sorted_buckets(graph, join->outer, outer->effective_count) +

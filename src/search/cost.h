@@ -34,10 +34,11 @@ typedef struct JoinTree
 	JoinKind kind;
 	const struct JoinTree *outer; /* streams; for a hash join, the probe side */
 	const struct JoinTree *inner;
-	bool deduplicates;  /* a semi-join, run as an inner join to its distinct right side */
-	bool by_bucket;     /* partition by partition, and so are all the joins below it */
-	const Probe *probe; /* of METHOD_PROBE; NULL if it probes a join of several relations */
-	double probe_rows;  /* that one probe fetches */
+	bool deduplicates;   /* a semi-join, run as an inner join to its distinct right side */
+	bool by_bucket;      /* partition by partition, and so are all the joins below it */
+	const Probe *probe;  /* of METHOD_PROBE; NULL if it probes a join of several relations */
+	double probe_rows;   /* that one probe fetches */
+	double spared_share; /* of METHOD_HASH: of the outer scan's cost, by the runtime filter */
 } JoinTree;
 
 /* A legal join of two disjoint inputs. */

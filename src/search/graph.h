@@ -37,6 +37,17 @@ typedef struct Buckets
 	bool is_remote;          /* other servers hold them, and can join them there */
 } Buckets;
 
+/* What the keys of a hash join can spare a relation's scan at run time. */
+typedef struct ScanFiltering
+{
+	RelSet filtered_by; /* the relations whose keys remove its rows cheaply... */
+	double
+	    avoidable_share; /* ...and the share of the scan's cost that a removed row never causes */
+	RelSet pruned_by;    /* those whose keys choose among its partitions */
+	double partitions;
+	bool has_ranges;
+} ScanFiltering;
+
 typedef struct GraphRel
 {
 	double rows;
@@ -53,6 +64,7 @@ typedef struct GraphRel
 	int nprobes;
 	const Probe *probes;
 	Buckets buckets;
+	ScanFiltering filtering;
 } GraphRel;
 
 /* A join condition that is not a hashable equality between two relations. */
@@ -95,6 +107,7 @@ typedef struct JoinGraph
 	int nexpressions;
 	LateralExpression *expressions;
 	bool has_buckets;
+	bool has_runtime_filters;
 } JoinGraph;
 
 #endif

@@ -15,6 +15,8 @@ _VARIED: list[tuple[str, float, list[str]]] = [
     ("cbo.not_in_anti_join", 0.1, ["off"]),
     ("cbo.semi_join_introduction", 0.1, ["off"]),
     ("cbo.compute_query_using_stats", 0.1, ["off"]),
+    ("cbo.semijoin_reduction", 0.1, ["off"]),
+    ("cbo.dynamic_partition_pruning", 0.1, ["off"]),
     ("cbo.estimator", 0.3, ["hive", "postgres"]),
     # With cbo.force_rewrites, it also makes joins conditional and queries start over.
     ("cbo.estimate_factor", 0.3, ["0.001", "0.001", "1000"]),

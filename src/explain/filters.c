@@ -1,0 +1,233 @@
+/* What EXPLAIN says of runtime filters. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "explain/detail.h"
+#include "explain/filters.h"
+#include "runtime/filter.h"
+
+typedef struct TableSearch
+{
+	const ExplainState *es;
+	List *names;
+} TableSearch;
+
+static List *
+with_name(List *names, char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, names)
+		if (strcmp(lfirst(cell), name) == 0)
+			return names;
+	return lappend(names, name);
+}
+
+static char *
+joined_names(const List *names)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach (cell, names)
+		appendStringInfo(&text, "%s%s", text.len > 0 ? ", " : "", (char *) lfirst(cell));
+	return text.data;
+}
+
+static char *
+quoted_alias(const ExplainState *es, Index index)
+{
+	const char *alias = list_nth(es->rtable_names, (int) index - 1);
+
+	return pstrdup(
+	    quote_identifier(alias != NULL ? alias : rt_fetch(index, es->rtable)->eref->aliasname));
+}
+
+/* A partition goes by the name of its table. Members follow their parents in the list. */
+static char *
+table_name(const ExplainState *es, const PlanState *scan)
+{
+	const List *members = es->pstmt->appendRelations;
+	Index index = ((const Scan *) scan->plan)->scanrelid;
+
+	for (int i = list_length(members) - 1; i >= 0; i--)
+	{
+		const AppendRelInfo *member = list_nth(members, i);
+
+		if (member->child_relid == index && OidIsValid(member->parent_reloid))
+			index = member->parent_relid;
+	}
+	return quoted_alias(es, index);
+}
+
+/* Such as "sales (day, shop)", for each table that the join filters, or that it prunes. */
+static List *
+target_names(const ExplainState *es, const FilterReport *report, bool are_pruned)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach (cell, report->targets)
+	{
+		const FilterTargetReport *target = lfirst(cell);
+		List *columns = NIL;
+		ListCell *column;
+
+		if (!(are_pruned ? target->prunes : target->filters_rows))
+			continue;
+		foreach (column, target->columns)
+			columns =
+			    lappend(columns, pstrdup(lfirst(column) != NULL ? quote_identifier(lfirst(column))
+			                                                    : "an expression"));
+		names = with_name(names,
+		                  psprintf("%s (%s)", table_name(es, target->scan), joined_names(columns)));
+	}
+	return names;
+}
+
+/* ---- EXPLAIN (CBO) ---- */
+
+static void
+add_join_details(const ExplainState *es, TreeNode *join, const FilterReport *report)
+{
+	List *filtered = target_names(es, report, false);
+	ListCell *cell;
+
+	foreach (cell, filtered)
+		detail_add_item(&join->details, "Runtime Filter", lfirst(cell), DETAIL_ALWAYS);
+	if (filtered != NIL)
+	{
+		detail_add_number(&join->details, "Filter Tests", report->rows_tested, DETAIL_ANALYZE);
+		detail_add_number(&join->details, "Filter Rejections", report->rows_removed,
+		                  DETAIL_ANALYZE);
+	}
+	if (report->partitions == 0)
+		return;
+	foreach (cell, target_names(es, report, true))
+		detail_add_item(&join->details, "Partition Pruning", lfirst(cell), DETAIL_ALWAYS);
+	detail_add_number(&join->details, "Partitions", report->partitions, DETAIL_ALWAYS);
+	detail_add_number(&join->details, "Partitions Pruned", report->partitions_pruned,
+	                  DETAIL_ANALYZE);
+}
+
+static void
+add_details(const ExplainState *es, TreeNode *node, const List *reports)
+{
+	double removed = runtime_filter_scan_removed(node->state);
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach (cell, reports)
+		if (((const FilterReport *) lfirst(cell))->join == node->state)
+			add_join_details(es, node, lfirst(cell));
+	if (node->actual_loops > 0 && removed >= 0)
+		detail_add_number(&node->details, "Rows Removed by Runtime Filter",
+		                  removed / node->actual_loops, DETAIL_ANALYZE);
+	else if (node->actual_loops > 0 && runtime_filter_has_reduced(node->state))
+		detail_add_string(&node->details, "Reduced By", "runtime filters", DETAIL_ANALYZE);
+	foreach (cell, list_concat_copy(node->inputs, node->subplans))
+		add_details(es, lfirst(cell), reports);
+}
+
+void
+explain_add_filter_details(const ExplainState *es, TreeNode *tree)
+{
+	List *reports = runtime_filter_reports(tree->state->state);
+
+	if (reports != NIL)
+		add_details(es, tree, reports);
+}
+
+/* ---- Plain EXPLAIN ANALYZE ---- */
+
+static bool
+is_named_scan(const Plan *plan)
+{
+	return IsA(plan, SeqScan) || IsA(plan, IndexScan) || IsA(plan, IndexOnlyScan) ||
+	       IsA(plan, BitmapHeapScan) || IsA(plan, SampleScan) || IsA(plan, SubqueryScan) ||
+	       IsA(plan, CteScan) || IsA(plan, FunctionScan) || IsA(plan, ValuesScan) ||
+	       (IsA(plan, ForeignScan) && ((const Scan *) plan)->scanrelid != 0);
+}
+
+static bool
+collect_tables(PlanState *node, void *context)
+{
+	TableSearch *search = context;
+
+	if (!is_named_scan(node->plan))
+		return planstate_tree_walker(node, collect_tables, search);
+	search->names = with_name(search->names, table_name(search->es, node));
+	return false;
+}
+
+static void
+start_entry(ExplainState *es, const char *kind)
+{
+	ExplainOpenGroup(kind, NULL, true, es);
+	if (es->format != EXPLAIN_FORMAT_TEXT)
+		return;
+	appendStringInfoSpaces(es->str, 2 * es->indent++);
+	appendStringInfo(es->str, "%s:\n", kind);
+}
+
+static void
+end_entry(ExplainState *es, const char *kind)
+{
+	es->indent -= es->format == EXPLAIN_FORMAT_TEXT;
+	ExplainCloseGroup(kind, NULL, true, es);
+}
+
+static void
+print_report(ExplainState *es, const FilterReport *report)
+{
+	TableSearch build_side = {es, NIL};
+	List *filtered = target_names(es, report, false);
+
+	collect_tables(innerPlanState(report->join), &build_side);
+	start_entry(es, "Runtime Filter");
+	ExplainPropertyList("Keys From", build_side.names, es);
+	if (filtered != NIL)
+	{
+		ExplainPropertyList("Applied To", filtered, es);
+		ExplainPropertyFloat("Rows Tested", NULL, report->rows_tested, 0, es);
+		ExplainPropertyFloat("Rows Removed", NULL, report->rows_removed, 0, es);
+	}
+	if (report->partitions > 0)
+	{
+		ExplainPropertyList("Partition Pruning", target_names(es, report, true), es);
+		ExplainPropertyInteger("Partitions", NULL, report->partitions, es);
+		ExplainPropertyFloat("Partitions Pruned", NULL, report->partitions_pruned,
+		                     report->partitions_pruned == floor(report->partitions_pruned) ? 0 : 2,
+		                     es);
+	}
+	end_entry(es, "Runtime Filter");
+}
+
+void
+explain_print_filters(ExplainState *es, const QueryDesc *query)
+{
+	List *effective = NIL;
+	ListCell *cell;
+
+	foreach (cell, runtime_filter_reports(query->estate))
+	{
+		FilterReport *report = lfirst(cell);
+
+		if (report->rows_removed > 0 || report->partitions_pruned > 0)
+			effective = lappend(effective, report);
+	}
+	if (effective == NIL)
+		return;
+	ExplainOpenGroup("Runtime Filters", "Runtime Filters", false, es);
+	foreach (cell, effective)
+		print_report(es, lfirst(cell));
+	ExplainCloseGroup("Runtime Filters", "Runtime Filters", false, es);
+}

@@ -1,0 +1,210 @@
+/*
+ * Finds the hash joins of a starting statement, and attaches their filters.
+ *
+ * A filter is sound because its join would drop the row anyway: the join returns no probe row
+ * without a match, its equalities are strict, and a key set never denies a key that the hash table
+ * holds. filter_trace.c says why the row may be dropped earlier. EvalPlanQual runs a tree of its
+ * own, which has no filters, so a row's newer version is joined as it always is.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+
+#include "runtime/filter.h"
+#include "runtime/filter_state.h"
+#include "settings.h"
+#include "stats/stats.h"
+
+/* A probe side that costs less, about 5,000 rows, is done before a filter could repay its setup. */
+#define MIN_PROBE_SIDE_COST 75.0
+
+/* A join is selective if it is expected to return less than this share of its probe rows. */
+#define SELECTIVE_SHARE 0.5
+
+/*
+ * The executor looks for one probe row before it builds, to spare the build if there is none. That
+ * is given up only for a build side that costs at most this share of the probe side.
+ */
+#define CHEAP_BUILD_SHARE 0.25
+
+typedef struct Walk
+{
+	EState *estate;
+	Bitmapset *visited;
+	Bitmapset *without_effects;
+	bool may_be_rescanned; /* of the node in hand */
+	PlanState *parent;
+	List *sources;
+} Walk;
+
+static ExecutorStart_hook_type next_executor_start;
+static ExecutorFinish_hook_type next_executor_finish;
+
+static bool visit_node(PlanState *node, Walk *walk, bool may_be_rescanned);
+
+/* Fills in the source's keys, and the probe side's expression of each. */
+static void
+choose_keys(FilterSource *source, Expr **probe_keys)
+{
+	const HashJoin *plan = (const HashJoin *) source->join->js.ps.plan;
+	const Hash *hash = (const Hash *) innerPlan(plan);
+
+	for (int i = 0; i < list_length(plan->hashkeys) && source->nkeys < MAX_FILTER_KEYS; i++)
+		if (filter_key_init(&source->keys[source->nkeys], list_nth_oid(plan->hashoperators, i),
+		                    list_nth_oid(plan->hashcollations, i), list_nth(hash->hashkeys, i)))
+			probe_keys[source->nkeys++] = list_nth(plan->hashkeys, i);
+}
+
+/* A subplan may run when a node first reads its result, wherever in the tree it hangs. */
+static bool
+probing_has_effects(HashJoinState *join, Walk *walk)
+{
+	ListCell *cell;
+
+	foreach (cell, walk->estate->es_subplanstates)
+		if (lfirst(cell) != NULL && plan_has_effects(lfirst(cell), &walk->without_effects))
+			return true;
+	return plan_has_effects(outerPlanState(join), &walk->without_effects) ||
+	       contain_volatile_functions((Node *) ((HashJoin *) join->js.ps.plan)->hashkeys);
+}
+
+static bool
+may_build_first(HashJoinState *join, Walk *walk)
+{
+	const Plan *plan = join->js.ps.plan;
+	bool does_anyway = plan->parallel_aware || join->hj_NullOuterTupleSlot != NULL ||
+	                   outerPlan(plan)->startup_cost >= innerPlan(plan)->total_cost;
+	bool is_cheap = innerPlan(plan)->total_cost <= outerPlan(plan)->total_cost * CHEAP_BUILD_SHARE;
+
+	return (does_anyway || is_cheap || cbo_force_rewrites) &&
+	       !plan_has_effects(innerPlanState(join), &walk->without_effects);
+}
+
+static void
+add_filter(FilterSource *source, const FilterTarget *target, bool can_build_first)
+{
+	ScanFilter *filter = palloc0(sizeof(ScanFilter));
+
+	filter->source = source;
+	filter->target = *target;
+	if (cbo_dynamic_partition_pruning && enable_partition_pruning && target->is_below_append &&
+	    !target->is_grouped)
+		filter->partition = partition_of_target(source, target);
+
+	/* Below a grouping a filter can never switch off, so it needs the planner's word. */
+	if (cbo_semijoin_reduction &&
+	    (!target->is_grouped || source->is_selective || cbo_force_rewrites))
+		filter->set = key_set_for(source, target);
+	if (filter->partition == NULL && filter->set == NULL)
+		return;
+	source->filters = lappend(source->filters, filter);
+	source->must_build_first |=
+	    can_build_first && (filter->partition != NULL || target->is_behind_store);
+	filtered_scan_add(filter);
+}
+
+static void
+attach_filters(HashJoinState *join, Walk *walk)
+{
+	const Plan *plan = join->js.ps.plan;
+	Expr *probe_keys[MAX_FILTER_KEYS] = {0};
+	ListCell *cell;
+
+	if (join->hj_NullInnerTupleSlot != NULL ||
+	    (outerPlan(plan)->total_cost < MIN_PROBE_SIDE_COST && !cbo_force_rewrites) ||
+	    !stats_available() || probing_has_effects(join, walk))
+		return;
+
+	FilterSource *source = palloc0(sizeof(FilterSource));
+	bool can_build_first = may_build_first(join, walk);
+
+	source->join = join;
+	source->is_selective = plan->plan_rows < outerPlan(plan)->plan_rows * SELECTIVE_SHARE;
+	choose_keys(source, probe_keys);
+	foreach (cell, filter_find_targets(join, source->keys, probe_keys,
+	                                   can_build_first && !walk->may_be_rescanned))
+		add_filter(source, lfirst(cell), can_build_first);
+	if (source->filters == NIL)
+		return;
+	if (source->must_build_first)
+		join->hj_OuterNotEmpty = true;
+	walk->sources = lappend(walk->sources, source);
+}
+
+static bool
+visit_child(PlanState *child, void *context)
+{
+	Walk *walk = context;
+	const PlanState *parent = walk->parent;
+	bool is_repeated = IsA(parent, CustomScanState) ||
+	                   ((IsA(parent, NestLoopState) || IsA(parent, RecursiveUnionState)) &&
+	                    child == innerPlanState(parent));
+
+	return visit_node(child, walk, walk->may_be_rescanned || is_repeated);
+}
+
+static bool
+visit_node(PlanState *node, Walk *walk, bool may_be_rescanned)
+{
+	PlanState *parent = walk->parent;
+	bool parent_may_be_rescanned = walk->may_be_rescanned;
+	ListCell *cell;
+
+	if (node == NULL || bms_is_member(node->plan->plan_node_id, walk->visited))
+		return false;
+	walk->visited = bms_add_member(walk->visited, node->plan->plan_node_id);
+	foreach (cell, node->initPlan)
+	{
+		PlanState *subplan = lfirst_node(SubPlanState, cell)->planstate;
+
+		visit_node(subplan, walk, !bms_is_empty(subplan->plan->extParam));
+	}
+	foreach (cell, node->subPlan)
+		visit_node(lfirst_node(SubPlanState, cell)->planstate, walk, true);
+
+	walk->parent = node;
+	walk->may_be_rescanned = may_be_rescanned;
+	planstate_tree_walker(node, visit_child, walk);
+	if (IsA(node, HashJoinState))
+		attach_filters((HashJoinState *) node, walk);
+	walk->parent = parent;
+	walk->may_be_rescanned = parent_may_be_rescanned;
+	return false;
+}
+
+static void
+executor_start(QueryDesc *query, int flags)
+{
+	next_executor_start(query, flags);
+	if (list_length(query->plannedstmt->rtable) < 2 || !cbo_enable ||
+	    !(cbo_semijoin_reduction || cbo_dynamic_partition_pruning))
+		return;
+
+	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
+	Walk walk = {.estate = query->estate};
+
+	visit_node(query->planstate, &walk, (flags & (EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD)) != 0);
+	if (walk.sources != NIL)
+		filter_register_sources(query->estate, walk.sources);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+executor_finish(QueryDesc *query)
+{
+	next_executor_finish(query);
+	if (query->estate->es_instrument != 0)
+		filter_finish_counts(query->estate);
+}
+
+void
+runtime_filter_init(void)
+{
+	next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
+	ExecutorStart_hook = executor_start;
+	next_executor_finish = ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
+	ExecutorFinish_hook = executor_finish;
+}
