@@ -1,0 +1,101 @@
+"""Offers of materialized views across dumps and restarts, and under concurrent writes."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import tempfile
+import threading
+import unittest
+from pathlib import Path
+
+from test.harness import system
+from test.harness.cluster import temporary_cluster
+from test.harness.installation import find_installation
+from test.harness.libpq import Connection
+
+TOTALS = "SELECT k, sum(v) FROM facts GROUP BY k"
+SCHEMA = f"""
+    CREATE EXTENSION pg_cbo;
+    CREATE TABLE facts AS SELECT n AS id, n % 5 AS k, n AS v FROM generate_series(1, 5000) n;
+    ANALYZE facts;
+    CREATE MATERIALIZED VIEW totals AS {TOTALS};
+    CREATE UNIQUE INDEX ON totals (k)
+"""
+# One snapshot serves both halves, and the view has no "v + 0".
+DIFFERENCE = "SELECT (SELECT sum(v) FROM facts) - (SELECT sum(v + 0) FROM facts)"
+PRELOAD = "-c session_preload_libraries=pg_cbo"
+WRITER_STEPS = 60
+
+
+def reads_view(session: Connection, statement: str = TOTALS) -> bool:
+    return "totals" in session.value(f"EXPLAIN (FORMAT JSON) {statement}")
+
+
+class MatviewTest(unittest.TestCase):
+    def setUp(self) -> None:
+        self.stack = contextlib.ExitStack()
+        self.addCleanup(self.stack.close)
+        self.cluster = self.stack.enter_context(temporary_cluster(find_installation()))
+        self.owner = self.connect()
+        self.owner.execute(SCHEMA)
+        self.owner.execute("SELECT cbo.enable_rewrite('totals')")
+
+    def connect(self, database: str = "postgres", options: str = PRELOAD) -> Connection:
+        return self.stack.enter_context(self.cluster.connect(database, options=options))
+
+    def test_an_offer_survives_a_dump(self) -> None:
+        self.owner.execute("SELECT cbo.enable_rewrite('totals', '5 minutes')")
+        dump = str(Path(self.stack.enter_context(tempfile.TemporaryDirectory()), "dump.sql"))
+        command = [str(self.cluster.installation.bindir / "pg_dump"), "--file", dump, "postgres"]
+        system.run(command, env=self.cluster.client_environment())
+        for database in ("plain", "preloaded"):
+            self.owner.execute(f"CREATE DATABASE {database}")
+        self.owner.execute("ALTER DATABASE preloaded SET session_preload_libraries = pg_cbo")
+        for database, state in (("plain", "unusable"), ("preloaded", "fresh")):
+            self.cluster.psql("--file", dump, dbname=database)
+            restored = self.connect(database)
+            offers = restored.execute("SELECT matview, staleness, state FROM cbo.offered_views")
+            self.assertEqual(offers, [("totals", "00:05:00", state)])
+            restored.execute("REFRESH MATERIALIZED VIEW totals")
+            self.assertTrue(reads_view(restored))
+
+    def test_a_view_stays_usable_after_a_crash_and_notices_a_write_before_one(self) -> None:
+        for write, is_usable in (("SELECT", True), ("DELETE FROM facts WHERE id = 1", False)):
+            self.connect(options="").execute(f"{write}; CHECKPOINT")
+            self.cluster.stop(immediately=True)
+            self.cluster.start()
+            session = self.connect(options=f"{PRELOAD} -c cbo.force_rewrites=on")
+            self.assertEqual(reads_view(session), is_usable)
+
+    def test_an_offer_reaches_the_prepared_plans_of_other_sessions(self) -> None:
+        reader = self.connect()
+        reader.execute(f"PREPARE q AS {TOTALS}")
+        for function, is_used in (("disable", False), ("enable", True), ("disable", False)):
+            self.owner.execute(f"SELECT cbo.{function}_rewrite('totals')")
+            self.assertEqual(reads_view(reader, "EXECUTE q"), is_used)
+
+    def test_answers_stay_right_while_others_write_and_refresh(self) -> None:
+        def change(session: Connection, statements: list[str]) -> None:
+            dice = random.Random(len(statements))
+            for _ in range(WRITER_STEPS):
+                session.execute(dice.choice(statements))
+
+        write = "UPDATE facts SET v = v + 1 WHERE id = (SELECT 1 + (random() * 4000)::int)"
+        refresh = "REFRESH MATERIALIZED VIEW totals"
+        concurrently = refresh.replace("VIEW", "VIEW CONCURRENTLY")
+        pause = "SELECT pg_sleep(0.01)"
+        unloaded = [f"BEGIN; {write}; {pause}; COMMIT", "VACUUM facts", concurrently, pause, pause]
+        threads = [
+            threading.Thread(target=change, args=(self.connect(options=""), unloaded)),
+            threading.Thread(target=change, args=(self.owner, [refresh, concurrently, pause])),
+        ]
+        reader = self.connect(options=f"{PRELOAD} -c cbo.force_rewrites=on")
+        reader.execute(f"PREPARE difference AS {DIFFERENCE}")
+        differences = {reader.value(DIFFERENCE)}
+        for thread in threads:
+            thread.start()
+        while any(thread.is_alive() for thread in threads):
+            differences |= {reader.value(DIFFERENCE), reader.value("EXECUTE difference")}
+        self.assertEqual(differences, {"0"})
+        self.assertEqual(reader.value("SELECT uses > 0 AND misses > 0 FROM cbo.offered_views"), "t")
