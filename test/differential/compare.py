@@ -65,11 +65,12 @@ class Case:
     def setup(self, enable: bool) -> list[str]:
         """What must run before the statement. TEARDOWN undoes it."""
         settings = {**self.settings, "cbo.enable": "on" if enable else "off"}
-        before = ["BEGIN", *(f"SET LOCAL {name} = '{value}'" for name, value in settings.items())]
+        before = ["BEGIN", *self.query.before]
+        before += [f"SET LOCAL {name} = '{value}'" for name, value in settings.items()]
         if self.query.parameters is not None:
             types = ", ".join(type_name for type_name, _ in self.query.parameters)
             before.append(f"PREPARE q{f'({types})' if types else ''} AS {self.query.sql}")
-        return before
+        return before + self.query.once_prepared
 
 
 @dataclass

@@ -50,8 +50,14 @@ class _Join:
         return [replace(c, sql=f"{self.alias}.{c.sql}") for c in self.table.columns]
 
 
-def _is_lasting(table: Table, schema: Schema) -> bool:
-    return "CREATE TEMP" not in " ".join(schema.statements(needed_by=table.name))
+def _lasting_tables(schema: Schema) -> list[Table]:
+    """A materialized view cannot read a temporary table, even through a view or a policy."""
+    temporary: set[str] = set()
+    for table in schema.tables:
+        script = " ".join(table.statements)
+        if "CREATE TEMP" in script or temporary & set(re.findall(r"\b[tv]\d+\b", script)):
+            temporary.add(table.name)
+    return [table for table in schema.tables if table.name not in temporary]
 
 
 def _reads_only(sql: str, joins: list[_Join]) -> bool:
@@ -63,9 +69,9 @@ def _columns(joins: list[_Join]) -> list[Value]:
 
 
 class _Generator:
-    def __init__(self, dice: Dice, schema: Schema) -> None:
+    def __init__(self, dice: Dice, tables: list[Table]) -> None:
         self.dice = dice
-        self.tables = [table for table in schema.tables if _is_lasting(table, schema)]
+        self.tables = tables
         self.make = Expressions(dice, use_parameters=False)
         self.joins = [_Join(dice.choice(self.tables), "r0", "", "")]
         for _ in range(dice.randrange(3)):
@@ -81,7 +87,9 @@ class _Generator:
 
     def _join(self, joins: list[_Join], columns: list[Value]) -> _Join:
         dice, alias = self.dice, f"r{len(self.joins) + (joins is not self.joins)}"
-        join = _Join(dice.choice(self.tables), alias, dice.choice(["JOIN", "JOIN", "LEFT JOIN"]), "")
+        join = _Join(
+            dice.choice(self.tables), alias, dice.choice(["JOIN", "JOIN", "LEFT JOIN"]), ""
+        )
         on = f"{alias}.id = {self.make.number(columns).sql}"
         if dice.chance(0.2):
             on = self.make.equality(columns, join.columns).sql
@@ -183,5 +191,6 @@ class _Generator:
 
 
 def generate_matview_queries(dice: Dice, schema: Schema) -> Iterator[Query]:
+    tables = _lasting_tables(schema)
     while True:
-        yield _Generator(dice, schema).query()
+        yield _Generator(dice, tables).query()

@@ -29,6 +29,8 @@ class Query:
     parameters: list[tuple[str, str]] | None  # Types and values, if it is to be prepared.
     is_ordered: bool
     may_raise: bool  # Whether some correct plans fail while others do not.
+    before: list[str] = field(default_factory=list)  # Statements of the same transaction.
+    once_prepared: list[str] = field(default_factory=list)
 
 
 @dataclass

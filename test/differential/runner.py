@@ -17,6 +17,7 @@ from test.harness.system import ROOT, HarnessError
 
 from .algebra import generate_algebra_queries
 from .compare import TEARDOWN, Case, Judgement, Verdict, judge
+from .matviews import generate_matview_queries
 from .model import Dice
 from .queries import Query, generate_queries
 from .schema import CASELESS_COLLATION, Schema, generate_schema
@@ -31,6 +32,7 @@ SHAPES: dict[str, tuple[float, Callable[[Dice, Schema], Iterator[Query]]]] = {
     "general": (10, generate_queries),
     "sublinks": (3, generate_sublink_queries),
     "algebra": (3, generate_algebra_queries),
+    "matviews": (2, generate_matview_queries),
 }
 
 # A run of all the families must see each of these rewrites applied.
@@ -40,6 +42,7 @@ _EXPECTED_REWRITES = [
     "join elimination",
     "join inference",
     "limit pushdown",
+    "materialized view",
     "aggregate pushdown",
     "conditional join",
     "re-execution",
@@ -176,7 +179,7 @@ class _Run:
             + (f" --shape {self.shape}" if self.shape else "")
             + " --force" * self.force,
         ]
-        statements = schema.statements(needed_by=case.query.sql)
+        statements = schema.statements(needed_by=" ".join([*case.query.before, case.query.sql]))
         statements += [*case.setup(enable=False), case.statement, TEARDOWN]
         for statement in (case.statement, case.explain):
             statements += [*case.setup(enable=True), statement, TEARDOWN]

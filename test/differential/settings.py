@@ -17,6 +17,7 @@ _VARIED: list[tuple[str, float, list[str]]] = [
     ("cbo.compute_query_using_stats", 0.1, ["off"]),
     ("cbo.semijoin_reduction", 0.1, ["off"]),
     ("cbo.dynamic_partition_pruning", 0.1, ["off"]),
+    ("cbo.materializedview_rewriting", 0.02, ["off"]),
     ("cbo.estimator", 0.3, ["hive", "postgres"]),
     # With cbo.force_rewrites, it also makes joins conditional and queries start over.
     ("cbo.estimate_factor", 0.3, ["0.001", "0.001", "1000"]),
