@@ -5,6 +5,9 @@
  * 2. ExplainOneQuery learns where the output goes.
  * 3. The planner hook keeps a record of each plan that is made for the statement.
  * 4. ExecutorEnd, which EXPLAIN calls after printing a plan, appends the CBO section.
+ *
+ * An EXPLAIN ANALYZE without the option takes steps 1, 2 and 4, to say what runtime filters
+ * removed.
  */
 #include "postgres.h"
 
@@ -16,9 +19,11 @@
 #include "tcop/utility.h"
 
 #include "compat.h"
+#include "explain/filters.h"
 #include "explain/option.h"
 #include "explain/print.h"
 #include "matview/execution.h"
+#include "settings.h"
 
 #define OPTION_NAME "cbo"
 
@@ -33,6 +38,7 @@ typedef struct RecordedPlan
 typedef struct Request
 {
 	MemoryContext memory;
+	bool is_plain;    /* only ANALYZE was asked for */
 	Node *execute;    /* the EXECUTE, or CREATE TABLE AS EXECUTE, to explain; or NULL */
 	ExplainState *es; /* NULL until step 2 */
 
@@ -71,13 +77,18 @@ stand_in_query(void)
 	return (Node *) query;
 }
 
-/* Takes the option out of a copy of *statement. Returns NULL if it is absent or off. */
+static void explain_one_query(Query *query, int cursor_options, IntoClause *into, ExplainState *es,
+                              const char *text, ParamListInfo params,
+                              QueryEnvironment *environment);
+
+/* Takes the option out of a copy of *statement. Returns NULL if there will be nothing to add. */
 static Request *
 take_request(PlannedStmt **statement)
 {
 	const ExplainStmt *original = (const ExplainStmt *) (*statement)->utilityStmt;
 	List *other_options = NIL;
 	bool is_wanted = false;
+	bool may_analyze = false;
 	ListCell *cell;
 
 	foreach (cell, original->options)
@@ -88,8 +99,9 @@ take_request(PlannedStmt **statement)
 			is_wanted = defGetBoolean(option);
 		else
 			other_options = lappend(other_options, option);
+		may_analyze |= cbo_enable && strcmp(option->defname, "analyze") == 0;
 	}
-	if (list_length(other_options) == list_length(original->options))
+	if (list_length(other_options) == list_length(original->options) && !may_analyze)
 		return NULL;
 
 	*statement = copyObjectImpl(*statement);
@@ -98,12 +110,16 @@ take_request(PlannedStmt **statement)
 	Node *utility = castNode(Query, explain->query)->utilityStmt;
 
 	explain->options = other_options;
-	if (!is_wanted)
+
+	/* Another library's hook might keep a stand-in from coming here. */
+	if (!is_wanted &&
+	    (!may_analyze || (utility != NULL && ExplainOneQuery_hook != explain_one_query)))
 		return NULL;
 
 	Request *taken = palloc0(sizeof(Request));
 
 	taken->memory = CurrentMemoryContext;
+	taken->is_plain = !is_wanted;
 	if (find_execute(utility) != NULL)
 	{
 		taken->execute = utility;
@@ -160,7 +176,7 @@ explain_prepared(ExplainState *es, const char *text, ParamListInfo params,
 	    FetchPreparedStatement(find_execute(request->execute)->name, true);
 	CachedPlanSource *source = prepared->plansource;
 
-	if (source->gplan != NULL)
+	if (source->gplan != NULL && !request->is_plain)
 	{
 		source->gplan->is_valid = false;
 		request->note = "the prepared statement was planned again";
@@ -210,7 +226,7 @@ keep_record(const Recording *recording, const PlannedStmt *plan)
 static PlannedStmt *
 plan_with_record(Query *query, const char *text, int cursor_options, ParamListInfo params)
 {
-	if (request == NULL || request->es == NULL || text != request->source_text)
+	if (request == NULL || request->is_plain || request->es == NULL || text != request->source_text)
 		return next_planner(query, text, cursor_options, params);
 
 	Recording *recording = record_start(request->memory);
@@ -254,15 +270,25 @@ find_decisions(const PlannedStmt *plan)
 }
 
 static void
+print_section(const QueryDesc *query)
+{
+	const Decisions *decisions = find_decisions(query->plannedstmt);
+	TreeNode *tree = explain_build_tree(query, decisions);
+
+	explain_add_filter_details(request->es, tree);
+	explain_print_section(request->es, decisions, tree, request->note);
+}
+
+static void
 executor_end(QueryDesc *query)
 {
 	/* EXPLAIN sets pstmt when it prints a plan, and ends that plan's execution next. */
 	if (request != NULL && request->es != NULL && request->es->pstmt == query->plannedstmt)
 	{
-		const Decisions *decisions = find_decisions(query->plannedstmt);
-
-		explain_print_section(request->es, decisions, explain_build_tree(query, decisions),
-		                      request->note);
+		if (request->is_plain)
+			explain_print_filters(request->es, query);
+		else
+			print_section(query);
 		request->es->pstmt = NULL;
 	}
 	next_executor_end(query);
