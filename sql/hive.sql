@@ -1,5 +1,6 @@
 -- Worked examples of docs/hive.md. Each comment gives the arithmetic behind the row beside it.
 CREATE EXTENSION pg_cbo;
+SET cbo.autogather = off;
 SET cbo.estimator = hive;
 SET max_parallel_workers_per_gather = 0;
 -- A nested loop's inner side would show the rows of one probe.

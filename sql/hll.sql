@@ -1,5 +1,6 @@
 SET client_min_messages = error;
 CREATE EXTENSION pg_cbo;
+SET cbo.autogather = off;
 RESET client_min_messages;
 \pset format unaligned
 

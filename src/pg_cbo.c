@@ -12,6 +12,7 @@
 #include "runtime/join_memory.h"
 #include "runtime/reexecution.h"
 #include "settings.h"
+#include "stats/autogather.h"
 #include "stats/stats.h"
 #include "status.h"
 #include "updater/updater.h"
@@ -26,6 +27,7 @@ _PG_init(void)
 	updater_init();
 	settings_define();
 	stats_init();
+	autogather_init();
 	cbo_status_init();
 	rely_init();
 	stats_answer_init();

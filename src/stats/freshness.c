@@ -120,19 +120,13 @@ missing(FreshnessReason reason)
 	return (Freshness){FRESHNESS_MISSING, reason, 1};
 }
 
-static bool
-is_rewritten(const Evidence *evidence)
-{
-	return evidence->class->relfilenode != evidence->summary.filenode;
-}
-
 static Freshness
 judge(const Evidence *evidence, const WriteMark *mark, double rows)
 {
 	/* Nothing tells of the changes to a foreign table. */
 	if (!RELKIND_HAS_STORAGE(evidence->class->relkind))
 		return (Freshness){FRESHNESS_CURRENT, REASON_NONE, 0};
-	if (is_rewritten(evidence))
+	if (mark->filenode != evidence->class->relfilenode)
 		return stale(REASON_REWRITTEN, 1);
 
 	const TableStats *table = &evidence->summary.stats;
@@ -203,8 +197,8 @@ judge_column(TableFreshness *result, const Evidence *evidence, const Piece *piec
 
 	ColumnStats counts = stats_decode_column_counts(piece);
 
-	if (counts.rows != result->stored.rows || counts.mark.updated != result->stored.mark.updated ||
-	    counts.mark.deleted != result->stored.mark.deleted)
+	if (counts.rows != result->stored.rows ||
+	    memcmp(&counts.mark, &result->stored.mark, sizeof(WriteMark)) != 0)
 		result->is_mergeable = false;
 	return judge(evidence, &counts.mark, counts.rows);
 }
@@ -260,7 +254,7 @@ judge_table(TableFreshness *result, Evidence *evidence, const Piece *summary)
 	result->stored_natts = evidence->summary.natts;
 	if (write_counts_are_kept())
 		result->changed_rows = write_counts_since(&evidence->counts, &stats->mark, stats->rows);
-	result->is_mergeable = !is_rewritten(evidence) && result->changed_rows >= 0;
+	result->is_mergeable = result->table.reason != REASON_REWRITTEN && result->changed_rows >= 0;
 }
 
 TableFreshness

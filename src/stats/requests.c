@@ -136,29 +136,34 @@ requests_own_tables(void)
 	return relids;
 }
 
-static void
-add_request(Relation table, const Request *request)
-{
-	stats_store_add_request(RelationGetRelid(table), request, sizeof(Request));
-	cover_own_rows(table, true);
-}
-
 void
-requests_add_load(Relation table, CommandId command, int64 rows)
+requests_add(Relation table, CommandId command, int64 rows, bool with_columns)
 {
 	Request request = {.rows = rows,
-	                   .xid = GetCurrentTransactionId(),
+	                   .xid = command != InvalidCommandId ? GetCurrentTransactionId() : 0,
 	                   .command = command,
 	                   .filenode = table->rd_rel->relfilenode,
-	                   .end_block = RelationGetNumberOfBlocks(table)};
+	                   .end_block = RelationGetNumberOfBlocks(table),
+	                   .with_columns = with_columns};
 
-	add_request(table, &request);
+	stats_store_add_request(RelationGetRelid(table), &request, sizeof(Request));
+	cover_own_rows(table, true);
 }
 
 void
 freshness_request_refresh(Relation table)
 {
-	add_request(table, &(Request){.xid = InvalidTransactionId});
+	requests_add(table, InvalidCommandId, 0, true);
+	CommandCounterIncrement();
+}
+
+void
+requests_let_wait(Oid relid)
+{
+	OwnTable *own = own_tables != NULL ? hash_search(own_tables, &relid, HASH_FIND, NULL) : NULL;
+
+	if (own != NULL)
+		own->requested = false;
 }
 
 List *
@@ -170,10 +175,7 @@ requests_read(Oid relid)
 List *
 requests_take(Oid relid, Snapshot snapshot)
 {
-	OwnTable *own = own_tables != NULL ? hash_search(own_tables, &relid, HASH_FIND, NULL) : NULL;
-
-	if (own != NULL)
-		own->requested = false;
+	requests_let_wait(relid);
 	return stats_store_take_requests(relid, sizeof(Request), snapshot);
 }
 
@@ -182,5 +184,9 @@ freshness_begin_gather(Relation table, Snapshot snapshot)
 {
 	list_free_deep(requests_take(RelationGetRelid(table), snapshot));
 	cover_own_rows(table, false);
-	return write_counts_read(RelationGetRelid(table)).mark;
+
+	WriteMark mark = write_counts_read(RelationGetRelid(table)).mark;
+
+	mark.filenode = table->rd_rel->relfilenode;
+	return mark;
 }

@@ -13,15 +13,19 @@
 /* Names the rows that one statement loaded, or with no xid asks for a whole gather. */
 typedef struct Request
 {
-	int64 rows; /* at most */
+	int64 rows; /* that the statement wrote, at most */
 	TransactionId xid;
 	CommandId command;
 	Oid filenode;
 	BlockNumber end_block; /* the rows lie before it */
+	int64 with_columns;    /* as cbo.column_autogather was; wide, to leave no padding */
 } Request;
 
-/* Requests the rows that this command of the current subtransaction has inserted. */
-extern void requests_add_load(Relation table, CommandId command, int64 rows);
+/* For the rows that this command has just inserted; with InvalidCommandId, for all the table's. */
+extern void requests_add(Relation table, CommandId command, int64 rows, bool with_columns);
+
+/* This transaction's requests for the table are not worth its commit's time, nor the updater's. */
+extern void requests_let_wait(Oid relid);
 
 /* A list of Request: those that are committed, and this transaction's. */
 extern List *requests_read(Oid relid);

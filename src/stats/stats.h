@@ -19,7 +19,8 @@ typedef struct WriteMark
 	int64 updated;
 	int64 deleted;
 	TimestampTz last_reset;
-	int64 database; /* a copy of a database starts counting anew */
+	Oid database; /* a copy of a database starts counting anew */
+	Oid filenode;
 } WriteMark;
 
 /* A table, materialized view or leaf partition, without its children. */

@@ -523,10 +523,16 @@ add_tables_with(List *relids, PieceKind kind, int attnum)
 	return relids;
 }
 
+List *
+stats_store_tables(void)
+{
+	return add_tables_with(NIL, PIECE_SUMMARY, WHOLE_TABLE);
+}
+
 void
 stats_store_sweep(void)
 {
-	List *relids = add_tables_with(NIL, PIECE_SUMMARY, WHOLE_TABLE);
+	List *relids = stats_store_tables();
 	ListCell *cell;
 
 	relids = add_tables_with(relids, PIECE_REQUEST, ANY_ATTRIBUTE);

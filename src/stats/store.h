@@ -80,6 +80,9 @@ extern void stats_store_add_request(Oid relid, const void *request, Size size);
 extern List *stats_store_read_requests(Oid relid, Size size);
 extern List *stats_store_take_requests(Oid relid, Size size, Snapshot snapshot);
 
+/* The OIDs of the tables that have statistics, and of some that no longer exist. */
+extern List *stats_store_tables(void);
+
 /* Deletes the pieces of tables that no longer exist. */
 extern void stats_store_sweep(void);
 

@@ -109,18 +109,23 @@ write_counts_read(Oid relid)
  * inserts count even if they are rolled back. The live rows tell how many inserts are really new.
  */
 double
+write_counts_inserts_since(const WriteCounts *now, const WriteMark *mark, double rows)
+{
+	double deleted = (double) Max(now->mark.deleted - mark->deleted, 0);
+	double counted = (double) (now->mark.inserted - mark->inserted);
+
+	return Max(Min(counted, (double) now->live_rows - rows + deleted), 0);
+}
+
+double
 write_counts_since(const WriteCounts *now, const WriteMark *mark, double rows)
 {
 	if (mark->database != now->mark.database ||
 	    (mark->last_reset != now->mark.last_reset && !now->outlasted_reset))
 		return -1;
-
-	double updated = (double) Max(now->mark.updated - mark->updated, 0);
-	double deleted = (double) Max(now->mark.deleted - mark->deleted, 0);
-	double inserted = Min((double) (now->mark.inserted - mark->inserted),
-	                      (double) now->live_rows - rows + deleted);
-
-	return Max(inserted, 0) + updated + deleted;
+	return write_counts_inserts_since(now, mark, rows) +
+	       (double) Max(now->mark.updated - mark->updated, 0) +
+	       (double) Max(now->mark.deleted - mark->deleted, 0);
 }
 
 int64

@@ -20,6 +20,10 @@ extern WriteCounts write_counts_read(Oid relid);
 /* The rows written since a gather that counted this many. Negative if that is unknown. */
 extern double write_counts_since(const WriteCounts *now, const WriteMark *mark, double rows);
 
+/* The inserted ones among them. */
+extern double write_counts_inserts_since(const WriteCounts *now, const WriteMark *mark,
+                                         double rows);
+
 /* The rows that this transaction has inserted, since it last truncated the table. */
 extern int64 write_counts_own_inserts(Oid relid);
 

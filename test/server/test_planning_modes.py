@@ -22,6 +22,7 @@ SETTINGS = {
 
 SCHEMA = """
     CREATE EXTENSION pg_cbo;
+    SET cbo.autogather = off;
     CREATE TABLE gathered AS SELECT i AS id, i % 10 AS kind FROM generate_series(1, 5000) i;
     CREATE TABLE unseen AS TABLE gathered;
     CREATE TABLE indexed AS TABLE gathered;
