@@ -61,6 +61,8 @@ def _sessions(server: Server, case: Case, reanalyze: bool) -> Iterator[tuple[Ses
         server.ensure_extension(cbo_database, reanalyze)
         stock = stack.enter_context(server.stock_session(stock_database))
         cbo = stack.enter_context(server.cbo_session(cbo_database))
+        # The later writes are there to outdate the statistics.
+        cbo.run("SET cbo.autogather = off")
         for statement in case.later_writes:
             stock.run(statement)
             cbo.run(statement)

@@ -21,7 +21,8 @@ TABLE = """
 """
 ROWS = """
     SELECT i, hashint4(i) % 50000, date '2020-01-01' + i % 1500,
-           (ARRAY['new', 'paid', 'sent'])[1 + i % 3], (hashint4(i + 1) % 100000 / 100.0)::numeric(8, 2),
+           (ARRAY['new', 'paid', 'sent'])[1 + i % 3],
+           (hashint4(i + 1) % 100000 / 100.0)::numeric(8, 2),
            md5(i::text)
     FROM generate_series(1, {}) i
 """
