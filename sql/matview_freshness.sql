@@ -1,4 +1,4 @@
--- When an offered view may be used, and by whom. See also test/isolation/specs/matview_*.spec.
+-- When an offered view may be used, and by whom. See also matview_rewrite.spec.
 \getenv directory PG_ABS_SRCDIR
 \set setup :directory '/sql/include/setup.sql'
 \set matviews :directory '/sql/include/matviews.sql'

@@ -20,6 +20,8 @@
 #include "matview/certify.h"
 #include "matview/measure.h"
 #include "matview/terms.h"
+#include "matview/vacuum.h"
+#include "settings.h"
 #include "stats/access.h"
 #include "stats/stats.h"
 
@@ -348,6 +350,12 @@ on_utility(PlannedStmt *planned, const char *text, bool is_read_only, ProcessUti
 	else if (IsA(statement, CommentStmt) &&
 	         ((const CommentStmt *) statement)->objtype == OBJECT_MATVIEW && stats_available())
 		process_comment(&call);
+	else if (IsA(statement, VacuumStmt) && ((const VacuumStmt *) statement)->is_vacuumcmd)
+	{
+		run_utility(&call);
+		if (cbo_enable && cbo_materializedview_rewriting && stats_available())
+			vacuum_recheck_views(((const VacuumStmt *) statement)->rels);
+	}
 	else
 		run_utility(&call);
 }

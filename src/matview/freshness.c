@@ -25,9 +25,6 @@
 /* A view that was found stale is not checked again for this many times as long as that took. */
 #define PAUSE_PER_FAILED_CHECK 100
 
-/* A check may be made both at planning and at execution, and must leave a gain. */
-#define SHARE_OF_QUERY_FOR_CHECK 0.4
-
 static const Freshness changed_tables = {
     .obstacle = "its tables have changed since it was refreshed", .is_stale = true};
 
@@ -252,9 +249,9 @@ freshness_check(Offer *offer, TableSet tables, double alternative_time, bool wit
 	return freshness;
 }
 
+/* A check that takes nearly as long as the query reads changed pages, which later ones need not. */
 double
 freshness_time_worth(Cost cost)
 {
-	return cbo_force_rewrites ? INFINITY
-	                          : cost * NANOSECONDS_PER_COST_UNIT * SHARE_OF_QUERY_FOR_CHECK;
+	return cbo_force_rewrites ? INFINITY : cost * NANOSECONDS_PER_COST_UNIT;
 }

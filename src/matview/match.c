@@ -523,7 +523,7 @@ match_view(const QueryBlock *block, const Definition *definition, const JoinFact
 
 	Match *none = palloc0(sizeof(Match));
 
-	match_fail(none, "it has a table that the query lacks, or reads under row security");
+	match_fail(none, "a table of it is not in the query, or is under row security");
 	return none;
 }
 

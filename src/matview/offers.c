@@ -240,6 +240,19 @@ offers_over(const List *tables)
 	return offers;
 }
 
+List *
+offers_tables(void)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	if (!offers_exist())
+		return NIL;
+	foreach (cell, entries)
+		tables = list_concat_unique_oid(tables, ((Entry *) lfirst(cell))->row.tables);
+	return tables;
+}
+
 Offer *
 offer_of(Oid view)
 {

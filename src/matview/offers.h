@@ -38,6 +38,9 @@ extern bool offers_exist(void);
 /* The offers of views that read any of these tables. */
 extern List *offers_over(const List *tables);
 
+/* All the tables that offered views read. */
+extern List *offers_tables(void);
+
 /* NULL unless the view has a row in cbo.view_certificates. */
 extern Offer *offer_of(Oid view);
 

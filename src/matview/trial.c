@@ -15,15 +15,6 @@ static object_access_hook_type next_object_access;
 static get_relation_info_hook_type next_relation_info;
 static const List *views_on_trial = NIL;
 
-const List *
-trial_set_views(const List *uses)
-{
-	const List *outer = views_on_trial;
-
-	views_on_trial = uses;
-	return outer;
-}
-
 /* An index that appears after a view was inspected must not get its owner's functions run. */
 static void
 on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int part, void *argument)
@@ -42,6 +33,28 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid oid, int part, void *
 			        errmsg("a materialized view changed while the query was being planned"),
 			        errhint("Run the query again."));
 	}
+}
+
+/* The hook is set only meanwhile, since every function call of every statement would pay for it. */
+const List *
+trial_set_views(const List *uses)
+{
+	static bool is_hooked = false;
+	const List *outer = views_on_trial;
+
+	views_on_trial = uses;
+	if (uses != NIL && !is_hooked)
+	{
+		next_object_access = object_access_hook;
+		object_access_hook = on_object_access;
+		is_hooked = true;
+	}
+	else if (uses == NIL && object_access_hook == on_object_access)
+	{
+		object_access_hook = next_object_access;
+		is_hooked = false;
+	}
+	return outer;
 }
 
 /* Until a view is analyzed, PostgreSQL guesses its rows and takes it to have ten pages or more. */
@@ -77,8 +90,6 @@ on_relation_info(PlannerInfo *root, Oid relid, bool is_parent, RelOptInfo *rel)
 void
 trial_init(void)
 {
-	next_object_access = object_access_hook;
-	object_access_hook = on_object_access;
 	next_relation_info = get_relation_info_hook;
 	get_relation_info_hook = on_relation_info;
 }
