@@ -24,8 +24,9 @@ tables_and_ancestors(const List *vacuumed)
 		Oid relid = RangeVarGetRelid(lfirst_node(VacuumRelation, cell)->relation, NoLock, true);
 
 		if (OidIsValid(relid) && stats_may_maintain(relid))
-			tables = list_concat(lappend_oid(tables, relid),
-			                     get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL);
+			tables =
+			    list_concat(lappend_oid(tables, relid),
+			                get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL);
 	}
 	return tables;
 }
