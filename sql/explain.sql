@@ -1,5 +1,6 @@
 CREATE EXTENSION pg_cbo;
 SET cbo.aggregate_pushdown = off;
+SET cbo.semijoin_reduction = off;
 SET max_parallel_workers_per_gather = 0;
 \pset format unaligned
 

@@ -9,6 +9,7 @@
 #include "rewrite/rely.h"
 #include "rewrite/stats_answer.h"
 #include "runtime/conditional.h"
+#include "runtime/filter.h"
 #include "runtime/join_memory.h"
 #include "runtime/reexecution.h"
 #include "settings.h"
@@ -26,6 +27,7 @@ _PG_init(void)
 {
 	updater_init();
 	settings_define();
+	runtime_filter_init(); /* before the other hooks of the executor */
 	stats_init();
 	autogather_init();
 	cbo_status_init();
