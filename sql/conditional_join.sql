@@ -24,6 +24,7 @@ CREATE FUNCTION is_right(query text) RETURNS boolean LANGUAGE sql AS $$
 $$;
 
 -- One plan, and the rows that it sees decide. Nothing tells how many a computed value keeps.
+SET cbo.semijoin_reduction = off; -- or a filtered scan would beat the probes on these small tables
 \set joined 'SELECT v.id, p.size FROM visits v JOIN pages p ON p.id = v.page WHERE '
 \set few :joined 'v.id % 5000 = 1'
 \set many :joined 'v.id % 2 = 1'
