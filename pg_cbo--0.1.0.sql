@@ -82,14 +82,20 @@ DECLARE
     column_type_changed CONSTANT integer := 4;
     rewritten oid;
     dropped record;
+    emptied oid[] := '{}';
+    member_oids CONSTANT smallint := 21;
 BEGIN
     IF TG_EVENT = 'sql_drop' THEN
         FOR dropped IN
             SELECT objid, objsubid FROM pg_event_trigger_dropped_objects()
-            WHERE object_type IN ('table', 'table column', 'materialized view')
+            WHERE object_type IN ('table', 'table column', 'materialized view',
+                                  'foreign table', 'foreign table column')
         LOOP
             DELETE FROM cbo.stored_stats
             WHERE relid = dropped.objid AND dropped.objsubid IN (0, attnum);
+            IF FOUND AND dropped.objsubid = 0 THEN
+                emptied := emptied || dropped.objid;
+            END IF;
             DELETE FROM cbo.auto_analyze_choices
             WHERE relation = dropped.objid AND dropped.objsubid = 0;
             DELETE FROM cbo.view_certificates WHERE matview = dropped.objid;
@@ -102,6 +108,20 @@ BEGIN
         WHERE relid = rewritten AND attnum = ANY (ARRAY(
             SELECT a.attnum FROM pg_attribute a WHERE a.attrelid = rewritten AND age(a.xmin) <= 0
             EXCEPT SELECT staattnum FROM pg_statistic WHERE starelid = rewritten));
+        IF FOUND THEN
+            emptied := ARRAY[rewritten];
+        END IF;
+    END IF;
+
+    -- A roll-up has the values of the partitions that it lists.
+    IF emptied <> '{}' THEN
+        DELETE FROM cbo.stored_stats WHERE relid = ANY (ARRAY(
+            SELECT partrelid
+            FROM pg_partitioned_table,
+                 LATERAL (SELECT string_agg(data, '' ORDER BY chunk) AS members FROM cbo.stored_stats
+                          WHERE relid = partrelid AND kind = member_oids) AS rollup
+            WHERE EXISTS (SELECT FROM unnest(emptied) AS e
+                          WHERE position(oidsend(e) IN members) > 0)));
     END IF;
 EXCEPTION WHEN OTHERS THEN
     RAISE WARNING 'pg_cbo could not delete the statistics of removed values'
@@ -251,6 +271,20 @@ COMMENT ON VIEW cbo.auto_analyze_errors IS 'the tables that the background updat
 
 GRANT SELECT ON cbo.auto_analyze_choices, cbo.gather_progress, cbo.auto_analyze_queue,
     cbo.auto_analyze_errors TO PUBLIC;
+
+-- Shards
+
+-- The columns are those of src/shards/export.h. Other servers ask for them by name.
+CREATE FUNCTION cbo.export_stats(rel regclass, columns text[], most_sample_rows integer)
+RETURNS TABLE (
+    place float8, rows float8, sample_rows float8, nulls float8, ndv float8, avg_width float8,
+    max_width float8, max_frequency float8, self_join_rows float8, has_range boolean,
+    hot_keys text[], hot_counts float8[], quantiles text[], hash_method text, sketch bytea,
+    sample_values text[], sample_codes float8[]
+)
+AS 'MODULE_PATHNAME', 'cbo_export_stats' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE ROWS 10;
+COMMENT ON FUNCTION cbo.export_stats(regclass, text[], integer) IS
+    'sketches a table for cbo.analyze() on a server that reaches it through postgres_fdw';
 
 -- Rewrites
 

@@ -67,7 +67,7 @@ INSERT INTO sales SELECT i, i % 2 FROM generate_series(1, 20000) AS i;
 CALL gather('sales_0', 'sales_1');
 SELECT accuracy('SELECT 1 FROM sales a JOIN sales b USING (id)');
 
--- Many partitions are sampled from their blocks. The calendar has far more days than the facts do.
+-- Many partitions are joined by their roll-up. The calendar has far more days than the facts do.
 CREATE TABLE calendar AS SELECT i AS day, i / 30 AS month FROM generate_series(0, 29999) AS i;
 CREATE TABLE readings (day int, sensor int, batch int) PARTITION BY RANGE (day);
 \set ECHO none

@@ -245,6 +245,19 @@ compat_create_hash_table(HashJoinState *join)
 #endif
 }
 
+/* ---- Foreign scans ---- */
+
+#include "nodes/plannodes.h"
+
+static inline void
+compat_set_foreign_relids(ForeignScan *scan, Bitmapset *relids)
+{
+	scan->fs_relids = relids;
+#if PG_VERSION_NUM >= 160000
+	scan->fs_base_relids = relids;
+#endif
+}
+
 /* ---- Query trees ---- */
 
 #include "nodes/plannodes.h"

@@ -45,6 +45,8 @@ bool cbo_remember_observed_rows = true;
 double cbo_estimate_factor = 1.0;
 bool cbo_semijoin_reduction = true;
 bool cbo_dynamic_partition_pruning = true;
+int cbo_shard_keys = 10000;
+double cbo_network_bandwidth = 125.0;
 bool cbo_force_rewrites = false;
 int cbo_force_variant = 0;
 bool cbo_decorrelation = true;
@@ -204,6 +206,12 @@ settings_define(void)
 	define_bool("cbo.dynamic_partition_pruning",
 	            "Lets a hash join's keys keep partitions below it unread.",
 	            &cbo_dynamic_partition_pruning);
+
+	define_int("cbo.shard_keys", "Sets the most join keys that are sent to a foreign server.",
+	           &cbo_shard_keys, 0, 1000000, 0);
+	define_real("cbo.network_bandwidth",
+	            "Sets the speed of the link to foreign servers, in megabytes a second.",
+	            &cbo_network_bandwidth, 0.001, 1e6);
 
 	define_bool("cbo.force_rewrites", "Applies each legal rewrite whatever its cost, for tests.",
 	            &cbo_force_rewrites);

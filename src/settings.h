@@ -72,6 +72,10 @@ extern double cbo_estimate_factor;
 extern bool cbo_semijoin_reduction;
 extern bool cbo_dynamic_partition_pruning;
 
+/* Shards */
+extern int cbo_shard_keys;
+extern double cbo_network_bandwidth; /* MB a second */
+
 /* Rewrites */
 extern bool cbo_force_rewrites;
 extern int cbo_force_variant;

@@ -7,6 +7,7 @@
 
 #include "estimate/hive.h"
 #include "estimate/key_filters.h"
+#include "estimate/rollup_rows.h"
 #include "estimate/scan_rows.h"
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
@@ -105,7 +106,7 @@ static ScanEstimate *
 estimate_leaf(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *wanted, double budget,
               double portion)
 {
-	if (!table_is_plain(root, rel))
+	if (!table_is_plain(root, rel) && table_stats(root, rel) == NULL)
 		return estimate_computed(root, rel);
 
 	ScanEstimate *estimate = postgres_estimate(rel);
@@ -227,7 +228,7 @@ merge_samples(PlannerInfo *root, ScanEstimate *whole, const Bitmapset *wanted, d
 
 /* The rows of all leaves if their stored samples are too much to load, otherwise 0. */
 static double
-rows_if_too_many(List *leaves)
+rows_if_too_many(PlannerInfo *root, List *leaves)
 {
 	double stored = 0;
 	double rows = 0;
@@ -235,7 +236,10 @@ rows_if_too_many(List *leaves)
 
 	foreach (cell, leaves)
 	{
-		stored += Min(((RelOptInfo *) lfirst(cell))->tuples, cbo_sample_rows);
+		const TableStats *stats = table_stats(root, lfirst(cell));
+
+		stored += stats != NULL ? stats->sample_rows
+		                        : Min(((RelOptInfo *) lfirst(cell))->tuples, cbo_sample_rows);
 		rows += ((RelOptInfo *) lfirst(cell))->tuples;
 	}
 	return stored > MOST_STORED_ROWS ? rows : 0;
@@ -245,11 +249,15 @@ static ScanEstimate *
 estimate_append(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *wanted, double budget)
 {
 	ScanEstimate *whole = postgres_estimate(rel);
+
+	if (estimate_from_rollup(root, wanted, budget, whole))
+		return whole;
+
 	List *leaves = table_leaves(root, rel);
 	int affordable =
 	    (int) Min(Max(budget / SAMPLED_LEAF_COST, FEWEST_SAMPLED_LEAVES), MOST_SAMPLED_LEAVES);
 	int stride = list_length(leaves) / (affordable + 1) + 1;
-	double all_rows = rows_if_too_many(leaves);
+	double all_rows = rows_if_too_many(root, leaves);
 	double correction = 1;
 	ListCell *cell;
 

@@ -8,8 +8,10 @@
 #include "utils/acl.h"
 #include "utils/rls.h"
 
+#include "estimate/rollup_rows.h"
 #include "estimate/table.h"
 #include "settings.h"
+#include "stats/merge.h"
 
 static AppendRelInfo *
 parent_link(PlannerInfo *root, Index relid)
@@ -88,10 +90,17 @@ table_is_plain(PlannerInfo *root, RelOptInfo *leaf)
 	       (rte->relkind == RELKIND_RELATION || rte->relkind == RELKIND_MATVIEW);
 }
 
+bool
+table_is_foreign(PlannerInfo *root, RelOptInfo *leaf)
+{
+	return IS_SIMPLE_REL(leaf) && leaf->rtekind == RTE_RELATION && !is_append(root, leaf) &&
+	       planner_rt_fetch(leaf->relid, root)->relkind == RELKIND_FOREIGN_TABLE;
+}
+
 const TableStats *
 table_stats(PlannerInfo *root, RelOptInfo *leaf)
 {
-	if (!table_is_plain(root, leaf))
+	if (!table_is_plain(root, leaf) && !table_is_foreign(root, leaf))
 		return NULL;
 	return stats_table(planner_rt_fetch(leaf->relid, root)->relid);
 }
@@ -119,11 +128,47 @@ partition_columns(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, Partiti
 	return nparts;
 }
 
+/* The cover of a relation whose roll-up has this column, or NULL. */
+static const RollupCover *
+cover_with_column(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum)
+{
+	const RollupCover *cover = rollup_cover(root, rel);
+
+	return cover != NULL && stats_column(cover->rollup, attnum) != NULL ? cover : NULL;
+}
+
+/* Of the partitions that the query reads, as far as they have statistics. */
+static const ColumnStats *
+covered_column_stats(PlannerInfo *root, RelOptInfo *rel, const RollupCover *cover,
+                     AttrNumber attnum)
+{
+	const ColumnStats *all = stats_column(cover->rollup, attnum);
+
+	if (cover->is_exact)
+		return all;
+
+	DistinctCounts whole = {all->ndv, cover->members->ndv_sums[attnum - 1]};
+	PartitionColumn *parts = palloc(sizeof(PartitionColumn) * cover->nleaves);
+
+	for (int i = 0; i < cover->nleaves; i++)
+		parts[i] = (PartitionColumn){cover->leaves[i].stats,
+		                             table_leaf_column(root, rel, cover->leaves[i].rel, attnum)};
+	return stats_merge_columns_within(parts, cover->nleaves, &whole);
+}
+
 const ColumnStats *
 table_column_stats(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum)
 {
+	if (!cbo_fetch_column_stats)
+		return NULL;
+
+	const RollupCover *cover = cbo_fetch_bitvector ? cover_with_column(root, rel, attnum) : NULL;
+
+	if (cover != NULL)
+		return covered_column_stats(root, rel, cover, attnum);
+
 	PartitionColumn *parts;
-	int nparts = cbo_fetch_column_stats ? partition_columns(root, rel, attnum, &parts) : 0;
+	int nparts = partition_columns(root, rel, attnum, &parts);
 
 	if (nparts == 0)
 		return NULL;
@@ -131,11 +176,38 @@ table_column_stats(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum)
 	                   : stats_merge_columns(parts, nparts);
 }
 
+/* The whole table's distribution, with each key's share of the rows kept. */
+static const ColumnDistribution *
+covered_distribution(const RollupCover *cover, AttrNumber attnum)
+{
+	const ColumnDistribution *all = stats_distribution(cover->rollup, attnum);
+
+	if (all == NULL || cover->is_exact)
+		return all;
+
+	ColumnDistribution *part = palloc(sizeof(ColumnDistribution));
+	double *counts = palloc(sizeof(double) * all->nhot);
+
+	for (int i = 0; i < all->nhot; i++)
+		counts[i] = all->hot_counts[i] * cover->gathered_rows / cover->rollup->rows;
+	*part = *all;
+	part->hot_counts = counts;
+	return part;
+}
+
 const ColumnDistribution *
 table_column_distribution(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum)
 {
+	if (!cbo_fetch_column_stats)
+		return NULL;
+
+	const RollupCover *cover = cover_with_column(root, rel, attnum);
+
+	if (cover != NULL)
+		return covered_distribution(cover, attnum);
+
 	PartitionColumn *parts;
-	int nparts = cbo_fetch_column_stats ? partition_columns(root, rel, attnum, &parts) : 0;
+	int nparts = partition_columns(root, rel, attnum, &parts);
 
 	if (nparts == 0)
 		return NULL;

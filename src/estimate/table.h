@@ -20,6 +20,8 @@ extern AttrNumber table_leaf_column(PlannerInfo *root, RelOptInfo *rel, RelOptIn
 /* Is it a local table or materialized view of the user's, read in the ordinary way? */
 extern bool table_is_plain(PlannerInfo *root, RelOptInfo *leaf);
 
+extern bool table_is_foreign(PlannerInfo *root, RelOptInfo *leaf);
+
 /* A leaf's statistics, or NULL: it has none, or is no table. */
 extern const TableStats *table_stats(PlannerInfo *root, RelOptInfo *leaf);
 

@@ -14,12 +14,16 @@
 
 #include "estimate/evidence.h"
 #include "estimate/filter.h"
+#include "estimate/foreign_rows.h"
 #include "estimate/live_sample.h"
 #include "estimate/predicate.h"
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
 #include "settings.h"
 #include "stats/freshness.h"
+
+/* Sizes that differ by more than this factor are not of the same rows. */
+#define CLOSE_FACTOR 1.3
 
 /* PostgreSQL takes a table that was never vacuumed to have at least this many pages. */
 #define PRESUMED_PAGES 10
@@ -33,15 +37,11 @@
 /* With fewer hits than this, rows added since the sample was taken may well be the majority. */
 #define FEW_HITS 10
 
-typedef struct TableProbe
+bool
+table_sizes_are_close(double a, double b)
 {
-	PlannerInfo *root;
-	RelOptInfo *rel;
-	Filter *filter;
-	Bitmapset *attnums;
-	double budget;
-	double portion;
-} TableProbe;
+	return a <= b * CLOSE_FACTOR + 1 && b <= a * CLOSE_FACTOR + 1;
+}
 
 const TableStats *
 table_current_stats(PlannerInfo *root, RelOptInfo *rel, double *rows)
@@ -50,6 +50,13 @@ table_current_stats(PlannerInfo *root, RelOptInfo *rel, double *rows)
 
 	if (stats == NULL)
 		return NULL;
+	if (table_is_foreign(root, rel))
+	{
+		if (foreign_stats_are_outdated(stats))
+			return NULL;
+		*rows = stats->rows;
+		return stats;
+	}
 
 	Relation table = table_open(stats->relid, NoLock);
 	bool postgres_knows = table->rd_rel->reltuples >= 0;
@@ -85,6 +92,22 @@ has_expression(const Filter *filter)
 	return filter->predicates != NIL && ((const Predicate *) llast(filter->predicates))->can_fail;
 }
 
+/* "prior" is what a formula expects to pass the filters that were sampled. */
+static double
+weigh_sample(const TableProbe *probe, const RelSample *sample, double table_rows, double prior)
+{
+	int nsampled = list_length(probe->filter->predicates);
+	double grain = sample_grain(sample);
+
+	/* A product of selectivities, or a guess at an expression, tends to be far too low. */
+	if (prior < grain && (nsampled > 1 || has_expression(probe->filter)))
+		prior = sqrt(Max(prior, 1) * grain);
+
+	Verdict verdict = weigh_evidence(sample->npassing / sample->rate, grain, prior);
+
+	return Min(verdict.rows, table_rows) * selectivity_of(probe, probe->filter->unsampled);
+}
+
 static double
 passing_rows(const TableProbe *probe, const RelSample *sample, double table_rows)
 {
@@ -92,16 +115,17 @@ passing_rows(const TableProbe *probe, const RelSample *sample, double table_rows
 		return table_rows * selectivity_of(probe, probe->filter->unsampled);
 
 	List *sampled = list_difference_ptr(probe->rel->baserestrictinfo, probe->filter->unsampled);
-	double grain = sample_grain(sample);
-	double prior = table_rows * selectivity_of(probe, sampled);
 
-	/* A product of selectivities, or a guess at an expression, tends to be far too low. */
-	if (prior < grain && (list_length(sampled) > 1 || has_expression(probe->filter)))
-		prior = sqrt(Max(prior, 1) * grain);
+	return weigh_sample(probe, sample, table_rows, table_rows * selectivity_of(probe, sampled));
+}
 
-	Verdict verdict = weigh_evidence(sample->npassing / sample->rate, grain, prior);
+double
+table_probe_rows(const TableProbe *probe, const RelSample *sample, double table_rows,
+                 double expected)
+{
+	double unsampled = Max(selectivity_of(probe, probe->filter->unsampled), 1 / (table_rows + 1));
 
-	return Min(verdict.rows, table_rows) * selectivity_of(probe, probe->filter->unsampled);
+	return weigh_sample(probe, sample, table_rows, Min(expected / unsampled, table_rows));
 }
 
 static void
@@ -281,8 +305,8 @@ sample_sparse_rows(const TableProbe *probe, const RelSample *unfiltered, double 
 	return rejects_all_but_sparse_rows(probe, stats) ? sample : NULL;
 }
 
-static bool
-use_stored_sample(const TableProbe *probe, const TableStats *stats, ScanEstimate *estimate)
+RelSample *
+table_probe_stored_sample(const TableProbe *probe, const TableStats *stats, double table_rows)
 {
 	RelSample *sample = palloc0(sizeof(RelSample));
 	bool has_columns = false;
@@ -294,28 +318,50 @@ use_stored_sample(const TableProbe *probe, const TableStats *stats, ScanEstimate
 		has_columns |= sample->columns[attnum] != NULL;
 	}
 	if (stats->rows > 0 && (!has_columns || stats->sample_rows == 0))
-		return false;
+		return NULL;
 	sample->stored = stats;
 	sample->stored_tables = list_make1((TableStats *) stats);
 	sample->nrows = sample->npassing = stats->sample_rows;
-	sample->rate = estimate->table_rows > 0 ? Min(stats->sample_rows / estimate->table_rows, 1) : 1;
+	sample->rate = table_rows > 0 ? Min(stats->sample_rows / table_rows, 1) : 1;
 
-	RelSample *sparse = sample_sparse_rows(probe, sample, estimate->table_rows);
+	RelSample *sparse = sample_sparse_rows(probe, sample, table_rows);
 
 	if (sparse != NULL)
-		sample = sparse;
-	else
-		run_filter(probe, sample, probe->budget);
+		return sparse;
+	run_filter(probe, sample, probe->budget);
+	return sample;
+}
+
+static bool
+use_stored_sample(const TableProbe *probe, const TableStats *stats, ScanEstimate *estimate)
+{
+	RelSample *sample = table_probe_stored_sample(probe, stats, estimate->table_rows);
+
+	if (sample == NULL)
+		return false;
 	estimate->rows = passing_rows(probe, sample, estimate->table_rows);
 	estimate->sample = sample;
 	estimate->is_final =
-	    sample->nrows == (sparse != NULL ? stats->sparse_sample_rows : stats->sample_rows);
+	    sample->nrows == (sample->stored != NULL ? stats->sample_rows : stats->sparse_sample_rows);
 	if (sample->passing != NULL)
 		estimate->source = "sample";
 	if (sample->passing != NULL && sample->npassing < FEW_HITS && stats->rows > 0 &&
 	    probe->rel->pages > stats->pages)
 		add_new_blocks(probe, stats, estimate);
 	return true;
+}
+
+TableProbe
+table_probe_create(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *wanted, double budget)
+{
+	TableProbe probe = {root, rel,    filter_create(root, rel, rel->baserestrictinfo),
+	                    NULL, budget, 1};
+
+	probe.attnums = bms_copy(probe.filter->attnums);
+	for (int attnum = -1; (attnum = bms_next_member(wanted, attnum)) >= 0;)
+		if (table_column_is_readable(root, rel, (AttrNumber) attnum))
+			probe.attnums = bms_add_member(probe.attnums, attnum);
+	return probe;
 }
 
 void
@@ -339,13 +385,9 @@ estimate_table_rows(PlannerInfo *root, const Bitmapset *wanted, double budget, d
 		return;
 	}
 
-	TableProbe probe = {root, rel,    filter_create(root, rel, rel->baserestrictinfo),
-	                    NULL, budget, portion};
+	TableProbe probe = table_probe_create(root, rel, wanted, budget);
 
-	probe.attnums = bms_copy(probe.filter->attnums);
-	for (int attnum = -1; (attnum = bms_next_member(wanted, attnum)) >= 0;)
-		if (table_column_is_readable(root, rel, (AttrNumber) attnum))
-			probe.attnums = bms_add_member(probe.attnums, attnum);
+	probe.portion = portion;
 	if (probe.attnums == NULL || use_index(&probe, estimate))
 		return;
 	if (portion < 1 && stats != NULL && stats->rows > 0 && use_blocks(&probe, true, estimate))

@@ -25,6 +25,7 @@
 #include "planner/planning.h"
 #include "planner/problem_builder.h"
 #include "search/cost.h"
+#include "shards/network_cost.h"
 
 /* Nanoseconds, measured as docs/costs.md says. */
 #define SCAN_PAGE 250.0
@@ -250,7 +251,7 @@ scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 		return page_reading_cost(scan) +
 		       scan->table_rows * (SCAN_ROW - LIST_ROW + deform_cost(rel) + filter_cost(root, rel));
 	if (index_path == NULL)
-		return path->total_cost * NANOSECONDS_PER_COST_UNIT;
+		return path->total_cost * NANOSECONDS_PER_COST_UNIT + network_cost(path);
 
 	IndexAccess access = table_index_access(root, path, index_path);
 	double fetched = Max(index_path->indexselectivity * scan->table_rows, scan->rows);
@@ -395,7 +396,7 @@ describe_probe(const JoinProblem *problem, int rel_index, Path *path, RelSet out
 		describe_search(problem, rel, access.index_path, &probe);
 	else
 	{
-		probe.start_cost = path->total_cost * NANOSECONDS_PER_COST_UNIT;
+		probe.start_cost = path->total_cost * NANOSECONDS_PER_COST_UNIT + network_cost(path);
 		source->selectivity = path->rows / Max(rel->scan->table_rows, 1);
 	}
 	probe.fetched_rows = rel->scan->table_rows * source->selectivity *

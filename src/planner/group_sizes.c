@@ -44,7 +44,8 @@ size_groups(PlannerInfo *root, const ScanEstimate *scan, const uint16 *rows, int
 	int ncolumns = bms_num_members(attnums);
 
 	/* A merged sample gives each row a code of its own. */
-	if (ncolumns == 0 || scan->sample == NULL || scan->leaves != NIL)
+	if (ncolumns == 0 || scan->sample == NULL ||
+	    (scan->leaves != NIL && scan->sample->stored == NULL))
 		return;
 
 	const SampleColumn **columns = palloc(sizeof(SampleColumn *) * ncolumns);

@@ -6,6 +6,7 @@
 #include "optimizer/planner.h"
 #include "utils/selfuncs.h"
 
+#include "estimate/foreign_rows.h"
 #include "explain/record.h"
 #include "matview/matview.h"
 #include "monitor/activity.h"
@@ -22,6 +23,8 @@
 #include "rewrite/aggregate_combine.h"
 #include "rewrite/stats_answer.h"
 #include "settings.h"
+#include "shards/key_reduction.h"
+#include "shards/remote_join.h"
 #include "stats/stats.h"
 #include "updater/updater.h"
 
@@ -57,6 +60,8 @@ on_planner(Query *parse, const char *query_string, int cursor_options, ParamList
 			                              : "cbo.enable is off");
 			plan = plan_query(parse, query_string, cursor_options, params);
 		}
+		if (is_active)
+			send_keys_to_shards(plan);
 	}
 	PG_FINALLY();
 	{
@@ -75,6 +80,11 @@ on_relation_info(PlannerInfo *root, Oid relid, bool is_parent, RelOptInfo *rel)
 		next_relation_info(root, relid, is_parent, rel);
 	if (current_planning() != NULL && !is_parent)
 		page_cost_add_table(current_planning(), relid, rel);
+	if (current_planning() != NULL && !is_parent && rel->fdwroutine != NULL)
+	{
+		foreign_set_size(root, rel);
+		price_remote_joins(rel);
+	}
 }
 
 static bool

@@ -105,6 +105,7 @@ static uint64 use_clock = 1;
 static uint64 hold_start = 1; /* what has been used since then is pinned */
 static Size hold_bytes = 0;
 static uint64 refusals = 0;
+static uint64 invalidations = 1;
 
 static Size
 cache_limit(void)
@@ -188,6 +189,7 @@ account_for_growth(CachedTable *table)
 static void
 invalidate_relation(Datum arg, Oid relid)
 {
+	invalidations++;
 	if (stats_store_invalidate(relid))
 	{
 		while (!dlist_is_empty(&recent_tables))
@@ -199,6 +201,12 @@ invalidate_relation(Datum arg, Oid relid)
 
 	if (slot != NULL)
 		retire(slot->table);
+}
+
+uint64
+stats_invalidations(void)
+{
+	return invalidations;
 }
 
 void

@@ -19,8 +19,10 @@
 
 #include "certificate/refresh.h"
 #include "compat.h"
+#include "shards/gather.h"
 #include "stats/access.h"
 #include "stats/gather.h"
+#include "stats/rollup.h"
 #include "stats/stats.h"
 #include "stats/store.h"
 #include "stats/progress.h"
@@ -84,7 +86,7 @@ maintainable_family(Oid relid)
 		Oid member = lfirst_oid(cell);
 		char kind = get_rel_relkind(member);
 
-		if (kind != RELKIND_RELATION && kind != RELKIND_MATVIEW)
+		if (kind != RELKIND_RELATION && kind != RELKIND_MATVIEW && kind != RELKIND_FOREIGN_TABLE)
 			continue;
 		if (stats_may_maintain(member))
 			relids = lappend_oid(relids, member);
@@ -132,6 +134,7 @@ for_each_table(List *relids, TableAction action, const List *names)
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
+	stats_rollups_renew(relids);
 	progress_count_tables(0, 0);
 	return done;
 }
@@ -193,6 +196,8 @@ attnums_of(Relation table, const List *names)
 static bool
 gather_if_populated(Relation table, const Bitmapset *attnums)
 {
+	if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+		return foreign_gather(table, attnums);
 	if (!RelationIsPopulated(table))
 		return false;
 	stats_gather(table, attnums);
@@ -224,7 +229,8 @@ cbo_analyze(PG_FUNCTION_ARGS)
 			                errmsg("columns were given without a table"),
 			                errhint("Name the table as the first argument.")));
 		stats_store_sweep();
-		for_each_table(stats_maintainable_tables(), gather_all_columns, NIL);
+		for_each_table(list_concat(stats_maintainable_tables(), stats_maintainable_shards()),
+		               gather_all_columns, NIL);
 		PG_RETURN_VOID();
 	}
 
@@ -262,6 +268,7 @@ cbo_drop_stats(PG_FUNCTION_ARGS)
 	require_writable("cbo.drop_stats()");
 	require_argument(fcinfo, 0, "rel");
 	lock_named_table(PG_GETARG_OID(0));
+	stats_rollups_forget(PG_GETARG_OID(0));
 	for_each_table(maintainable_family(PG_GETARG_OID(0)), forget_table, NIL);
 	PG_RETURN_VOID();
 }
@@ -314,6 +321,7 @@ cbo_exclude_column(PG_FUNCTION_ARGS)
 	if (PG_GETARG_BOOL(2))
 	{
 		set_statistics_target(relid, name, 0);
+		stats_rollups_forget(relid);
 		for_each_table(maintainable_family(relid), forget_columns, list_make1(name));
 	}
 	else if (stats_column_excluded(relid, attnum))

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "access/htup_details.h"
+#include "access/tableam.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
@@ -19,6 +20,7 @@
 #include "stats/gather.h"
 #include "stats/parallel_scan.h"
 #include "stats/progress.h"
+#include "stats/rollup.h"
 
 typedef struct Output
 {
@@ -75,7 +77,7 @@ stats_digest_shape(Relation table, const Bitmapset *attnums)
 {
 	return (DigestShape){.sketched = bms_copy(attnums),
 	                     .sampled = bms_union(attnums, columns_to_keep(table, attnums)),
-	                     .sample_rows = cbo_sample_rows,
+	                     .sample_rows = stats_sample_budget(table),
 	                     .max_rows = INFINITY,
 	                     .memory = (Size) maintenance_work_mem * 1024,
 	                     .nshares = 1};
@@ -268,7 +270,9 @@ read_table(Relation table, DigestShape shape, TableSummary *summary)
 
 	BlockChoice choice = block_scan_choose(table, RelationGetNumberOfBlocks(table));
 
-	shape.max_rows = (double) choice.pages * MaxHeapTuplesPerPage;
+	/* Another method may fit any number of rows in a page. */
+	if (table->rd_tableam == GetHeapamTableAmRoutine())
+		shape.max_rows = (double) choice.pages * MaxHeapTuplesPerPage;
 	shape.is_partial = choice.chosen_pages < choice.pages;
 	warn_if_imprecise(table, &shape);
 	progress_begin_scan(shape.is_partial ? PHASE_SAMPLING : PHASE_SCANNING, choice.chosen_pages);
@@ -304,5 +308,5 @@ stats_gather_rows(Relation table, const Bitmapset *attnums, int sample_rows)
 void
 stats_gather(Relation table, const Bitmapset *attnums)
 {
-	stats_gather_rows(table, attnums, cbo_sample_rows);
+	stats_gather_rows(table, attnums, stats_sample_budget(table));
 }

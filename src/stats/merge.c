@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "settings.h"
@@ -122,6 +123,28 @@ stats_merge_hlls(const PartitionColumn *parts, int nparts)
 	return merged;
 }
 
+/* The values that a sampled partition's sketch lacks are taken to overlap like those it has. */
+double
+merge_count_distinct(const Hll *merged, const PartitionColumn *parts, int nparts)
+{
+	double counted = 0;
+	double sketched = 0;
+
+	for (int i = 0; i < nparts; i++)
+	{
+		double ndv = stats_column(parts[i].table, parts[i].attnum)->ndv;
+		bool may_lack_values = parts[i].table->scanned_fraction < 1 ||
+		                       get_rel_relkind(parts[i].table->relid) == RELKIND_FOREIGN_TABLE;
+		Hll *own = may_lack_values ? stats_merge_hlls(&parts[i], 1) : NULL;
+
+		counted += ndv;
+		sketched += own != NULL ? sketch_hll_count(own) : ndv;
+		if (own != NULL)
+			pfree(own);
+	}
+	return rint(sketch_hll_count(merged) * fmax(counted / fmax(sketched, 1), 1));
+}
+
 static void *
 build_union_count(void *arg)
 {
@@ -131,7 +154,7 @@ build_union_count(void *arg)
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	Hll *hll = stats_merge_hlls(merge->parts, merge->nparts);
 
-	*count = hll != NULL ? rint(sketch_hll_count(hll)) : 0;
+	*count = hll != NULL ? merge_count_distinct(hll, merge->parts, merge->nparts) : 0;
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 	return count;
@@ -164,12 +187,24 @@ merge_range(Merge *merge, ColumnStats *merged)
 	}
 }
 
+/* A value is in so many partitions on average, and in a part of the table unless they all miss it.
+ */
+static double
+count_within(const DistinctCounts *whole, double ndv_sum)
+{
+	double copies = fmax(whole->sum / fmax(whole->merged, 1), 1);
+	double share = ndv_sum / fmax(whole->sum, 1);
+
+	return rint(whole->merged *
+	            (share < 1 ? 1 - pow(1 - share, copies) : 1 + (share - 1) / copies));
+}
+
 /*
  * Skew lies between two extremes: partitions that share no values, and partitions that are alike.
  * How far the distinct count falls short of the partitions' sum says where.
  */
 static void
-merge_counts(Merge *merge, ColumnStats *merged)
+merge_counts(Merge *merge, const DistinctCounts *whole, ColumnStats *merged)
 {
 	double ndv_sum = 0;
 	double frequency_sum = 0;
@@ -191,7 +226,9 @@ merge_counts(Merge *merge, ColumnStats *merged)
 
 	if (ndv_sum <= largest)
 		return;
-	if (cbo_fetch_bitvector)
+	if (whole != NULL)
+		merged->ndv = fmin(fmax(count_within(whole, ndv_sum), largest), ndv_sum);
+	else if (cbo_fetch_bitvector)
 	{
 		const double *count = cached_merge(merge, PIECE_HLL, build_union_count);
 
@@ -205,7 +242,7 @@ merge_counts(Merge *merge, ColumnStats *merged)
 }
 
 const ColumnStats *
-stats_merge_columns(const PartitionColumn *parts, int nparts)
+stats_merge_columns_within(const PartitionColumn *parts, int nparts, const DistinctCounts *whole)
 {
 	Merge merge;
 	double total_width = 0;
@@ -228,9 +265,15 @@ stats_merge_columns(const PartitionColumn *parts, int nparts)
 	}
 	merged->avg_width = total_width / fmax(merged->rows - merged->nulls, 1);
 	merge_range(&merge, merged);
-	merge_counts(&merge, merged);
+	merge_counts(&merge, whole, merged);
 	pfree(merge.parts);
 	return merged;
+}
+
+const ColumnStats *
+stats_merge_columns(const PartitionColumn *parts, int nparts)
+{
+	return stats_merge_columns_within(parts, nparts, NULL);
 }
 
 static void
@@ -239,17 +282,24 @@ free_key_value(HotKey *key, void *arg)
 	pfree(DatumGetPointer(key->value));
 }
 
-/* A key that is hot in only some partitions gets their rows alone, so its count is a lower bound.
- */
-static void
-add_hot_keys(DistributionMerge *state, const ColumnDistribution *part)
+HotKeys *
+merge_create_hot_keys(const ValueType *type, int nparts)
 {
-	ValueType *type = &state->merge->type;
+	int capacity = (int) Min((int64) nparts * MAX_HOT_KEYS, MAX_MERGED_KEYS);
+	HotKeys *hot = sketch_hotkeys_init(palloc(sketch_hotkeys_size(capacity)), capacity);
 
+	hot->forget = type->by_value ? NULL : free_key_value;
+	return hot;
+}
+
+/* A key that is hot in only some partitions gets their rows alone: its count is a lower bound. */
+void
+merge_add_hot_keys(HotKeys *hot, ValueType *type, const ColumnDistribution *part)
+{
 	for (int i = 0; i < part->nhot; i++)
 	{
 		uint64 hash = value_sketch_hash(type, part->hot_values[i]);
-		HotKey *key = sketch_hotkeys_add(state->hot, hash, (int64) part->hot_counts[i]);
+		HotKey *key = sketch_hotkeys_add(hot, hash, (int64) part->hot_counts[i]);
 
 		if (key->value == 0)
 			key->value = value_copy(type, part->hot_values[i]);
@@ -288,7 +338,7 @@ add_partitions(DistributionMerge *state)
 		MemoryContextSwitchTo(caller);
 		if (part != NULL)
 		{
-			add_hot_keys(state, part);
+			merge_add_hot_keys(state->hot, &merge->type, part);
 			add_quantiles(state, part, stats->rows - stats->nulls);
 		}
 		MemoryContextReset(scratch);
@@ -298,12 +348,10 @@ add_partitions(DistributionMerge *state)
 static void
 merge_distributions(Merge *merge, ColumnDistribution *merged)
 {
-	int capacity = (int) Min((int64) merge->nparts * MAX_HOT_KEYS, MAX_MERGED_KEYS);
 	int per_part = Max(MIN_POINTS_PER_PARTITION, MAX_MERGED_POINTS / merge->nparts);
 	DistributionMerge state = {.merge = merge, .points_per_part = Min(per_part, MAX_QUANTILES)};
 
-	state.hot = sketch_hotkeys_init(palloc(sketch_hotkeys_size(capacity)), capacity);
-	state.hot->forget = merge->type.by_value ? NULL : free_key_value;
+	state.hot = merge_create_hot_keys(&merge->type, merge->nparts);
 	state.points = palloc(sizeof(WeightedPoint) * merge->nparts * state.points_per_part);
 	add_partitions(&state);
 

@@ -23,7 +23,9 @@ typedef enum PieceKind
 	PIECE_SAMPLE = 4,
 	PIECE_SPARSE_SAMPLE = 5,
 	PIECE_REQUEST = 6,
-	PIECE_CERTIFICATE = 7
+	PIECE_CERTIFICATE = 7,
+	PIECE_MEMBERS = 20, /* of a roll-up */
+	PIECE_MEMBER_OIDS = 21
 } PieceKind;
 
 #define WHOLE_TABLE 0 /* the attribute number of a table's own summary */

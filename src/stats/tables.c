@@ -51,3 +51,15 @@ stats_maintainable_partitioned_tables(void)
 {
 	return maintainable_of_kinds(RELKIND_PARTITIONED_TABLE, RELKIND_PARTITIONED_TABLE);
 }
+
+List *
+stats_maintainable_shards(void)
+{
+	List *relids = maintainable_of_kinds(RELKIND_FOREIGN_TABLE, RELKIND_FOREIGN_TABLE);
+	ListCell *cell;
+
+	foreach (cell, relids)
+		if (!get_rel_relispartition(lfirst_oid(cell)))
+			relids = foreach_delete_current(relids, cell);
+	return relids;
+}

@@ -11,4 +11,7 @@ extern bool stats_is_internal(Oid relid);
 extern List *stats_maintainable_tables(void);
 extern List *stats_maintainable_partitioned_tables(void);
 
+/* Foreign tables that are partitions: the only ones that a plain ANALYZE reads, too. */
+extern List *stats_maintainable_shards(void);
+
 #endif
