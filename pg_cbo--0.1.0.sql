@@ -335,6 +335,61 @@ CREATE FUNCTION cbo.explain(query text, options text DEFAULT '') RETURNS SETOF t
 AS 'MODULE_PATHNAME', 'cbo_explain' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE ROWS 30;
 COMMENT ON FUNCTION cbo.explain(text, text) IS 'the output of EXPLAIN (CBO, options) query';
 
+-- Hints
+
+CREATE TABLE cbo.stored_hints (
+    query_id bigint PRIMARY KEY,
+    hints text NOT NULL,
+    note text,
+    attached_by text NOT NULL,
+    attached_at timestamptz NOT NULL
+) USING heap;
+COMMENT ON TABLE cbo.stored_hints IS 'internal; see cbo.attached_hints';
+SELECT pg_catalog.pg_extension_config_dump('cbo.stored_hints', '');
+
+CREATE FUNCTION cbo.announce_hints() RETURNS trigger
+AS 'MODULE_PATHNAME', 'cbo_announce_hints' LANGUAGE C;
+
+-- For each row, and always, because logical replication fires no other trigger.
+CREATE TRIGGER announce AFTER INSERT OR UPDATE OR DELETE ON cbo.stored_hints
+FOR EACH ROW EXECUTE FUNCTION cbo.announce_hints();
+ALTER TABLE cbo.stored_hints ENABLE ALWAYS TRIGGER announce;
+
+CREATE FUNCTION cbo.check_hints(query_id bigint, hints text) RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_check_hints' LANGUAGE C STABLE;
+
+CREATE FUNCTION cbo.attach_hints(query_id bigint, hints text, note text DEFAULT NULL) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT cbo.check_hints($1, $2);
+    INSERT INTO cbo.stored_hints VALUES ($1, $2, $3, session_user, now())
+    ON CONFLICT (query_id) DO UPDATE
+    SET (hints, note, attached_by, attached_at) = ($2, $3, session_user, now());
+$$;
+COMMENT ON FUNCTION cbo.attach_hints(bigint, text, text) IS
+    'makes every session plan the statements of a query id with these hints';
+
+CREATE FUNCTION cbo.detach_hints(query_id bigint) RETURNS boolean
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH detached AS (DELETE FROM cbo.stored_hints h WHERE h.query_id = $1 RETURNING 1)
+    SELECT EXISTS (TABLE detached)
+$$;
+COMMENT ON FUNCTION cbo.detach_hints(bigint) IS 'removes the hints of a query id, if it has any';
+
+REVOKE ALL ON FUNCTION cbo.attach_hints(bigint, text, text), cbo.detach_hints(bigint) FROM PUBLIC;
+
+CREATE FUNCTION cbo.query_id(query text) RETURNS bigint
+AS 'MODULE_PATHNAME', 'cbo_query_id' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION cbo.query_id(text) IS 'the query id of a statement, which is not run';
+
+CREATE VIEW cbo.attached_hints AS
+SELECT query_id, hints, note, attached_by, attached_at FROM cbo.stored_hints;
+COMMENT ON VIEW cbo.attached_hints IS 'the hints that are attached to query ids';
+
+-- pg_dump reads the table, whoever runs it.
+GRANT SELECT ON cbo.stored_hints, cbo.attached_hints TO PUBLIC;
+
 -- Monitoring
 
 CREATE FUNCTION cbo.activity_counts()

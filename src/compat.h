@@ -498,6 +498,24 @@ compat_run_to_end(QueryDesc *query)
 #define COMPAT_HASH_BUILD_FINISHED PHJ_BUILD_RUNNING
 #endif
 
+/* ---- Query ids ---- */
+
+#if PG_VERSION_NUM >= 160000
+#include "nodes/queryjumble.h"
+#else
+#include "utils/queryjumble.h"
+#endif
+
+static inline JumbleState *
+compat_jumble_query(Query *query, const char *text)
+{
+#if PG_VERSION_NUM >= 160000
+	return JumbleQuery(query);
+#else
+	return JumbleQuery(query, text);
+#endif
+}
+
 /* ---- Settings ---- */
 
 #include "utils/guc_tables.h"

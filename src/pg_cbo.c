@@ -4,6 +4,7 @@
 #include "fmgr.h"
 
 #include "explain/option.h"
+#include "hints/hints.h"
 #include "matview/matview.h"
 #include "planner/hooks.h"
 #include "rewrite/rely.h"
@@ -36,6 +37,7 @@ _PG_init(void)
 	planner_hooks_install();
 	conditional_init();
 	reexecution_init();
+	hints_init();          /* after all that changes plans, so that it can plan again */
 	explain_option_init(); /* after the planner's hooks */
 	join_memory_init();    /* after whatever else wraps plan nodes */
 	matview_init();        /* last: it replaces the plan that all other hooks see */

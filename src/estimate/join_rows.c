@@ -85,6 +85,7 @@ typedef struct MemoEntry
 #define SH_SCOPE static inline
 #define SH_DECLARE
 #define SH_DEFINE
+#include "estimate/known_rows.h"
 #include "estimate/observed_rows.h"
 #include "lib/simplehash.h"
 
@@ -495,15 +496,26 @@ estimated_rows(JoinEstimator *estimator, RelSet set)
 	                                 : rows_by_formula(estimator, set);
 }
 
-double
-estimate_join_rows(JoinEstimator *estimator, RelSet set)
+static double
+rows_in_light_of_runs(JoinEstimator *estimator, RelSet set)
 {
 	return corrected_rows(estimator->problem, set, estimated_rows(estimator, set));
 }
 
 double
+estimate_join_rows(JoinEstimator *estimator, RelSet set)
+{
+	if (estimator->problem->known_rows != NIL)
+		return known_rows_estimate(estimator->problem, estimator, set, rows_in_light_of_runs);
+	return rows_in_light_of_runs(estimator, set);
+}
+
+double
 estimate_join_doubt(JoinEstimator *estimator, RelSet set)
 {
+	if (estimator->problem->known_rows != NIL && known_rows_has(estimator->problem, set))
+		return 1;
+
 	double guesses = estimator->joiner != NULL ? estimate_set(estimator, set)->guesses : 0;
 
 	return Min(1 + DOUBT_PER_GUESS * guesses, MOST_DOUBT);
@@ -512,6 +524,8 @@ estimate_join_doubt(JoinEstimator *estimator, RelSet set)
 const char *
 estimate_join_source(JoinEstimator *estimator, RelSet set)
 {
+	if (known_rows_has(estimator->problem, set))
+		return KNOWN_ROWS_SOURCE;
 	if (is_observed(estimator->problem, set))
 		return OBSERVED_SOURCE;
 	if (cbo_estimator != ESTIMATOR_SKETCH)

@@ -10,6 +10,7 @@
 
 #include "miscadmin.h"
 
+#include "estimate/known_rows.h"
 #include "estimate/observed_rows.h"
 #include "estimate/table.h"
 #include "settings.h"
@@ -250,6 +251,8 @@ corrected_scan(const JoinProblem *problem, int rel)
 {
 	const ScanEstimate *scan = problem->rels[rel].scan;
 
+	if (known_rows_has(problem, relset_of(rel)))
+		return known_rows_scan(problem, rel);
 	if (problem->corrections == NULL || !IS_SIMPLE_REL(scan->rel) || IS_DUMMY_REL(scan->rel))
 		return scan;
 

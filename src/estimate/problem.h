@@ -84,6 +84,8 @@ typedef struct JoinProblem
 	List *classes;
 	ConditionSource *condition_sources;
 	int *rel_of_relid;                     /* -1 outside the problem */
+	List *known_rows;                      /* see estimate/known_rows.c */
+	List *demands;                         /* of hints, until the first search: see hints/joins.c */
 	const struct Corrections *corrections; /* see observed_rows.h */
 } JoinProblem;
 

@@ -42,6 +42,7 @@ typedef struct Decisions
 	List *asides;             /* AsideNote */
 	List *rewrites;           /* RewriteNote */
 	List *unused_views;       /* RewriteNote, with the reason as its detail */
+	List *hints;              /* HintNote */
 	List *warnings;           /* strings, each once */
 	RelationNote *relations;  /* by range table index */
 } Decisions;

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "executor/spi.h"
+#include "explain/option.h"
 #include "funcapi.h"
 #include "parser/parser.h"
 #include "tcop/utility.h"
@@ -9,8 +10,7 @@
 
 PG_FUNCTION_INFO_V1(cbo_explain);
 
-/* A syntax error's position refers to the text being parsed, not to the caller's statement. */
-static void
+void
 point_into_text(void *text)
 {
 	int position = geterrposition();

@@ -8,6 +8,7 @@
 
 #include "explain/detail.h"
 #include "explain/join_strategy.h"
+#include "hints/plans.h"
 #include "planner/map_join.h"
 #include "runtime/build_size.h"
 #include "runtime/join_memory.h"
@@ -64,7 +65,8 @@ describe_hash_join(TreeNode *node, bool is_bucket)
 	const HashJoinState *join = (const HashJoinState *) node->state;
 	int copies = hash_table_copies(join);
 	double bytes = ceil(hash_table_bytes(join, hash_table_rows(join))) * copies;
-	double threshold = map_join_threshold(copies);
+	double threshold = hash_join_is_hinted(join->js.ps.plan) ? hash_table_memory(join) * copies
+	                                                         : map_join_threshold(copies);
 	bool is_map_join = bytes <= threshold && !join->js.ps.plan->parallel_aware;
 	const char *strategy = is_map_join ? "map join" : "shuffle join";
 	int needs = DETAIL_COSTS | DETAIL_STRUCTURED;

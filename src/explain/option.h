@@ -5,4 +5,7 @@
 /* Call it after pg_cbo's planner hook is installed: the record must start before that runs. */
 extern void explain_option_init(void);
 
+/* An error context: a position refers to this text, not to the caller's statement. */
+extern void point_into_text(void *text);
+
 #endif

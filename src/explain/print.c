@@ -10,6 +10,7 @@
 
 #include "compat.h"
 #include "explain/detail.h"
+#include "explain/hint_lines.h"
 #include "explain/print.h"
 
 /* Why pg_cbo decided nothing about the statement; NULL if it did. */
@@ -223,6 +224,8 @@ text_decisions(const ExplainState *es, const Decisions *decisions)
 
 		text_property(es, "View Not Used", psprintf("%s (%s)", view->name, view->detail));
 	}
+	foreach (cell, decisions->hints)
+		text_property(es, "Hint", hint_as_line(lfirst(cell), es));
 	foreach (cell, decisions->searches)
 		text_search(es, lfirst(cell));
 	foreach (cell, decisions->asides)
@@ -394,6 +397,8 @@ structured_section(ExplainState *es, const Decisions *decisions, const TreeNode 
 	object_list(es, "Rewrites", "Rewrite", decisions->rewrites, rewrite_properties);
 	if (es->verbose && decisions->unused_views != NIL)
 		object_list(es, "Views Not Used", "View", decisions->unused_views, rewrite_properties);
+	if (decisions->hints != NIL)
+		object_list(es, "Hints", "Hint", decisions->hints, hint_properties);
 	object_list(es, "Searches", "Search", decisions->searches, search_properties);
 	object_list(es, "Stood Aside", "Join", decisions->asides, aside_properties);
 	ExplainOpenGroup("Tree", "Tree", true, es);

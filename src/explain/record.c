@@ -14,6 +14,7 @@ typedef enum NoteKind
 	NOTE_ESTIMATE,
 	NOTE_ASIDE,
 	NOTE_REWRITE,
+	NOTE_HINT,
 	NOTE_UNUSED_VIEW,
 	NOTE_WARNING
 } NoteKind;
@@ -27,6 +28,7 @@ typedef struct Note
 	char *detail;
 	double rows;
 	SearchNote search;
+	HintNote hint;
 } Note;
 
 struct Recording
@@ -113,6 +115,20 @@ record_estimate(PlannerInfo *root, const RelOptInfo *rel, const char *source)
 {
 	if (record_is_active())
 		add_note(NOTE_ESTIMATE, root, rel->relids, source)->rows = rel->rows;
+}
+
+void
+record_hint(const HintNote *hint)
+{
+	if (!record_is_active())
+		return;
+
+	Note *note = add_note(NOTE_HINT, NULL, NULL, hint->text);
+
+	note->hint = *hint;
+	note->hint.text = note->text;
+	if (hint->unused_reason != NULL)
+		note->hint.unused_reason = MemoryContextStrdup(current->memory, hint->unused_reason);
 }
 
 void
@@ -300,6 +316,9 @@ file_note(Decisions *decisions, const Note *note, Relids relids)
 			*notes = lappend(*notes, copy_of(&rewrite, sizeof(rewrite)));
 			break;
 		}
+		case NOTE_HINT:
+			decisions->hints = lappend(decisions->hints, copy_of(&note->hint, sizeof(HintNote)));
+			break;
 		case NOTE_WARNING:
 			decisions->warnings = append_new_string(decisions->warnings, note->text);
 			break;

@@ -18,6 +18,16 @@ typedef struct SearchNote
 	int64 budget_steps;
 } SearchNote;
 
+typedef struct HintNote
+{
+	const char *text;
+	bool is_attached;
+	bool is_foreign;           /* it belongs to pg_hint_plan */
+	const char *unused_reason; /* NULL if it was used, or left to pg_hint_plan */
+	bool is_needless;          /* the plan is the same without it */
+	double cost_ratio;         /* to the plan without it, if that is clearly cheaper; or 0 */
+} HintNote;
+
 /* Bracket every call of the planner, nested ones too. The second is safe during an error. */
 extern void record_planner_enter(void);
 extern void record_planner_leave(void);
@@ -27,6 +37,7 @@ extern bool record_is_active(void);
 /* These do nothing unless the record is active. They copy what they keep. */
 extern void record_search(PlannerInfo *root, const SearchNote *note);
 extern void record_estimate(PlannerInfo *root, const RelOptInfo *rel, const char *source);
+extern void record_hint(const HintNote *note);
 extern void record_warning(const char *message);
 extern void record_unused_view(const char *name, const char *reason);
 extern void record_rewrite(const char *name, const char *detail); /* detail may be NULL */

@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "estimate/units.h"
 #include "explain/record.h"
+#include "hints/hints.h"
 #include "matview/certify.h"
 #include "matview/execution.h"
 #include "matview/freshness.h"
@@ -455,7 +456,7 @@ matview_plan(planner_hook_type planner, Query *parse, const char *query_string, 
 
 	/* Hints speak of the tables. */
 	if (!parse->hasModifyingCTE && !certify_is_running() && ActiveSnapshotSet() &&
-	    current_planning()->hints == NULL && !might_serve_current_of(&choice))
+	    !hints_name_tables() && !might_serve_current_of(&choice))
 	{
 		rewrite_visit_levels(&(QueryLevel){.query = parse}, note_tables, &choice);
 		choice.offers = offers_over(choice.tables);

@@ -213,8 +213,6 @@ monitor_end_statement(const StatementTally *tally)
 	if (monitor_database_slot() < 0)
 		return;
 	count(COUNTER_STATEMENTS, 1);
-	if (tally->has_hints)
-		count(COUNTER_HINTED, 1);
 	if ((tally->is_timed && count_time_since(tally->started) > cbo_planning_budget) ||
 	    tally->is_over_budget)
 		count(COUNTER_OVERRUNS, 1);
@@ -233,6 +231,19 @@ monitor_count_fallback(const char *reason)
 	planning->tally.fallback_reasons =
 	    list_append_unique(planning->tally.fallback_reasons, makeString(pstrdup(reason)));
 	MemoryContextSwitchTo(caller);
+}
+
+void
+monitor_count_hinted(const char *aside_reason)
+{
+	if (monitor_database_slot() < 0)
+		return;
+	count(COUNTER_HINTED, 1);
+	if (aside_reason == NULL)
+		return;
+	count(COUNTER_STATEMENTS, 1);
+	count(COUNTER_FALLBACKS, 1);
+	count_reason(aside_reason);
 }
 
 void

@@ -10,7 +10,6 @@ typedef struct StatementTally
 {
 	bool is_timed;
 	bool is_over_budget;
-	bool has_hints;
 	instr_time started;
 	List *fallback_reasons;   /* strings, each once */
 	List *missing_statistics; /* the keys that missing_stats.c has counted */
@@ -22,6 +21,9 @@ extern void monitor_end_statement(const StatementTally *tally);
 
 /* While planning. Every role can read the reason, so it must name nothing of the query. */
 extern void monitor_count_fallback(const char *reason);
+
+/* A statement had hints. The reason, or NULL, is why they left all of it to PostgreSQL. */
+extern void monitor_count_hinted(const char *aside_reason);
 
 /* A running statement was abandoned, to be planned and run again. */
 extern void monitor_count_reexecution(void);

@@ -23,6 +23,7 @@
 
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
+#include "hints/hints.h"
 #include "monitor/activity.h"
 #include "monitor/missing_stats.h"
 #include "planner/planning.h"
@@ -196,7 +197,8 @@ missing_stats_note(PlannerInfo *root, RelOptInfo *rel)
 {
 	ListCell *cell;
 
-	if (cbo_estimator == ESTIMATOR_POSTGRES || !IS_SIMPLE_REL(rel) || IS_DUMMY_REL(rel))
+	if (cbo_estimator == ESTIMATOR_POSTGRES || !IS_SIMPLE_REL(rel) || IS_DUMMY_REL(rel) ||
+	    hints_are_on_trial())
 		return;
 
 	Bitmapset *columns = tested_columns(root, rel);

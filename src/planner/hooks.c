@@ -8,6 +8,7 @@
 
 #include "estimate/foreign_rows.h"
 #include "explain/record.h"
+#include "hints/hints.h"
 #include "matview/matview.h"
 #include "monitor/activity.h"
 #include "planner/bucket_aggregate.h"
@@ -36,10 +37,20 @@ static set_join_pathlist_hook_type next_join_pathlist;
 static join_search_hook_type next_join_search;
 static create_upper_paths_hook_type next_upper_paths;
 
+static const char *
+reason_to_leave_statement(void)
+{
+	if (!cbo_enable)
+		return "cbo.enable is off";
+	return stats_available() ? hints_aside_reason()
+	                         : "the extension is not created in this database";
+}
+
 static PlannedStmt *
 on_planner(Query *parse, const char *query_string, int cursor_options, ParamListInfo params)
 {
-	bool is_active = cbo_enable && stats_available();
+	const char *aside_reason = reason_to_leave_statement();
+	bool is_active = aside_reason == NULL;
 	planner_hook_type plan_query = next_planner != NULL ? next_planner : standard_planner;
 	Planning planning;
 	PlannedStmt *volatile plan;
@@ -55,9 +66,7 @@ on_planner(Query *parse, const char *query_string, int cursor_options, ParamList
 			plan = matview_plan(plan_query, parse, query_string, cursor_options, params);
 		else
 		{
-			record_stood_aside(NULL, NULL,
-			                   cbo_enable ? "the extension is not created in this database"
-			                              : "cbo.enable is off");
+			record_stood_aside(NULL, NULL, aside_reason);
 			plan = plan_query(parse, query_string, cursor_options, params);
 		}
 		if (is_active)
@@ -68,7 +77,7 @@ on_planner(Query *parse, const char *query_string, int cursor_options, ParamList
 		planning_end(&planning);
 	}
 	PG_END_TRY();
-	if (is_active)
+	if (is_active && !hints_are_on_trial())
 		monitor_end_statement(&planning.tally);
 	return plan;
 }

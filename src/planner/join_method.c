@@ -11,11 +11,13 @@
 
 #include "compat.h"
 #include "estimate/units.h"
+#include "hints/hints.h"
 #include "planner/access_cost.h"
 #include "planner/filter_cost.h"
 #include "planner/join_method.h"
 #include "planner/map_join.h"
 #include "planner/planning.h"
+#include "search/directives.h"
 #include "settings.h"
 
 typedef struct Joining
@@ -430,6 +432,54 @@ try_choice(Joining *joining)
 	return is_built;
 }
 
+/* PostgreSQL makes nested loops even when they are switched off. */
+static void
+keep_hash_joins(RelOptInfo *join)
+{
+	ListCell *cell;
+
+	foreach (cell, join->pathlist)
+		if (!IsA(lfirst(cell), HashPath))
+			join->pathlist = foreach_delete_current(join->pathlist, cell);
+	foreach (cell, join->partial_pathlist)
+		if (!IsA(lfirst(cell), HashPath))
+			join->partial_pathlist = foreach_delete_current(join->partial_pathlist, cell);
+}
+
+/* Where a hint has fixed the sides, no path may exchange them. Says whether that gave any paths. */
+static bool
+try_directed_sides(Joining *joining)
+{
+	const Directives *directives = joining->problem->graph.directives;
+	const JoinOrder *order = joining->order;
+
+	if (directives == NULL || order->choice == NULL)
+		return false;
+
+	bool builds = directives_role(directives, order->inner, order->outer) == DIRECTIVE_BUILD;
+
+	if (!builds && directives_role(directives, order->outer, order->inner) != DIRECTIVE_STREAM)
+		return false;
+	if (!builds && try_choice(joining))
+		return true;
+	joining->call = chosen_call(order);
+	if (joining->call != NULL)
+	{
+		/* Each worker of a map join has its own copy of the table. */
+		allow_join_methods(true, !builds, !builds, !builds);
+		enable_parallel_hash &= !builds;
+		add_paths(joining, priced_inner_paths(joining));
+		enable_parallel_hash = current_planning()->user_settings.enable_parallel_hash;
+		if (builds)
+			keep_hash_joins(joining->join);
+		if (joining->join->pathlist != NIL)
+			return true;
+	}
+	hints_note_refusal(joining->problem->root,
+	                   (builds ? order->inner_rel : order->outer_rel)->relids, builds);
+	return false;
+}
+
 void
 add_join_order_paths(const JoinProblem *problem, JoinEstimator *estimator, RelOptInfo *join,
                      const JoinOrder *order)
@@ -438,7 +488,7 @@ add_join_order_paths(const JoinProblem *problem, JoinEstimator *estimator, RelOp
 	ListCell *cell;
 
 	/* A rival tree may ask for a join, or for an input, that PostgreSQL has refused. */
-	if (order->calls == NIL || try_choice(&joining))
+	if (order->calls == NIL || try_directed_sides(&joining) || try_choice(&joining))
 		return;
 	foreach (cell, order->calls)
 	{

@@ -244,7 +244,7 @@ make_join(PathBuilder *builder, WantedJoin *wanted)
 	join->pathlist = NIL;
 	join->partial_pathlist = NIL;
 	join->ppilist = NIL;
-	if (cbo_estimator != ESTIMATOR_POSTGRES)
+	if (cbo_estimator != ESTIMATOR_POSTGRES || builder->problem->known_rows != NIL)
 	{
 		join->rows = clamp_row_est(estimate_join_rows(builder->estimator, wanted->set));
 		if (record_is_active())

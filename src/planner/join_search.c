@@ -15,8 +15,10 @@
 
 #include "compat.h"
 #include "estimate/containment.h"
+#include "estimate/known_rows.h"
 #include "estimate/observed_rows.h"
 #include "explain/record.h"
+#include "hints/hints.h"
 #include "monitor/activity.h"
 #include "monitor/missing_stats.h"
 #include "planner/access_cost.h"
@@ -135,7 +137,8 @@ budget_steps(void)
 static CostModel
 cost_model(Round *round, bool has_samples)
 {
-	return (CostModel){.extended = cbo_costmodel_extended,
+	return (CostModel){.extended =
+	                       cbo_costmodel_extended || round->problem->graph.directives != NULL,
 	                   .avoid_hash = !enable_hashjoin,
 	                   .avoid_merge = !enable_mergejoin,
 	                   .avoid_loop = !enable_nestloop,
@@ -183,7 +186,10 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 	round->estimator = join_estimator_create(problem, sampling, expected_sets);
 	round->model = cost_model(round, sampling > 0);
 	describe_access(problem);
-	describe_buckets(problem);
+
+	/* Joins of partitions choose their own sides, whatever hints say. */
+	if (problem->graph.directives == NULL)
+		describe_buckets(problem);
 
 	int steps_per_set =
 	    (int) (join_estimator_set_cost(round->estimator) / SEARCH_STEP_NANOSECONDS) + 1;
@@ -199,7 +205,7 @@ run_round(JoinProblem *problem, double sampling, int64 wanted_steps, SearchOutco
 	                                 .allocate = allocate,
 	                                 .should_stop = is_out_of_time};
 	round->request.wanted_steps = Min(wanted_steps, round->request.max_steps / 2);
-	round->result = search_join_order(&round->request);
+	round->result = hints_search(problem, &round->request);
 	planning->steps_spent += round->result.steps;
 	planning->tally.is_over_budget |= round->result.outcome == SEARCH_OVER_BUDGET;
 	*outcome = round->result.outcome;
@@ -373,6 +379,7 @@ stand_aside(PlannerInfo *root, List *inputs, const char *reason)
 {
 	record_stood_aside(root, relids_of(inputs), reason);
 	monitor_count_fallback(reason);
+	hints_note_obstacle(root, relids_of(inputs), reason);
 	return NULL;
 }
 
@@ -401,6 +408,8 @@ plan_join(PlannerInfo *root, List *inputs)
 			problem->rels[i].columns = bms_add_members(
 			    problem->rels[i].columns, grouping_columns(root, problem->rels[i].info));
 
+	hints_apply(problem);
+
 	Round *round = search_in_rounds(problem, &outcome);
 
 	if (round == NULL)
@@ -421,7 +430,8 @@ plan_join(PlannerInfo *root, List *inputs)
 		join = build_join_paths(problem, round->estimator, final_proposals(round));
 	if (join == NULL)
 		return stand_aside(root, inputs, "PostgreSQL could not build the chosen join order");
-	add_conditional_branches(problem, round->estimator, join);
+	if (problem->graph.directives == NULL)
+		add_conditional_branches(problem, round->estimator, join);
 	if (compat_rel_is_topmost(root, join))
 	{
 		size_groups_of_join(round);

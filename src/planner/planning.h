@@ -54,7 +54,6 @@ typedef struct Planning
 	double sampling_ceiling; /* what that may reach during a rewrite's trial; otherwise 0 */
 
 	StatementTally tally;
-	struct StatementHints *hints; /* NULL if the statement has none */
 
 	List *tables; /* OIDs of those seen so far */
 	double table_pages;

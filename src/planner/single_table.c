@@ -7,6 +7,7 @@
 
 #include "estimate/scan_rows.h"
 #include "estimate/units.h"
+#include "hints/hints.h"
 #include "monitor/missing_stats.h"
 #include "planner/bucket_aggregate.h"
 #include "planner/effort.h"
@@ -42,6 +43,8 @@ plan_single_table(PlannerInfo *root, RelOptInfo *rel)
 	if (rel->pathlist == NIL || IS_DUMMY_REL(rel) || rel->rtekind == RTE_RESULT)
 		return;
 
+	if (statement_hints != NULL && hints_apply_to_single_table(root, rel))
+		return;
 	warn_of_missing_statistics(root, rel);
 
 	double budget = sampling_budget(expected_time(root, rel));

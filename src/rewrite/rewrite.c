@@ -14,6 +14,7 @@
 #include "compat.h"
 #include "estimate/units.h"
 #include "explain/record.h"
+#include "hints/hints.h"
 #include "planner/effort.h"
 #include "planner/planning.h"
 #include "rewrite/rewrite.h"
@@ -253,6 +254,7 @@ plan_form(const Contest *contest, Form *form, Query *expendable)
 	form->plan = contest->planner(expendable, contest->query_string, contest->cursor_options,
 	                              contest->params);
 	form->end_of_notes = record_mark();
+	hints_close_attempt(form->plan);
 }
 
 static Cost
@@ -315,6 +317,8 @@ beats_best(const Contest *contest, const Form *base, const Form *form)
 {
 	if (!checks_are_among(form->plan, contest->original) ||
 	    !checks_are_among(contest->original, form->plan))
+		return false;
+	if (!hints_fare_as_well(form->plan, contest->best.plan))
 		return false;
 	if (cbo_force_rewrites)
 		return true;

@@ -22,6 +22,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "hints/plans.h"
 #include "planner/map_join.h"
 #include "runtime/build_size.h"
 #include "runtime/first_call.h"
@@ -90,12 +91,21 @@ size_again_next_time(void *context)
 	first_call_rearm(((SizedJoin *) context)->first_row);
 }
 
+double
+hash_table_memory(const HashJoinState *join)
+{
+	double memory = map_join_memory(hash_table_copies(join));
+
+	return hash_join_is_hinted(join->js.ps.plan) ? Max(memory, (double) get_hash_memory_limit())
+	                                             : memory;
+}
+
 static void
 resize_table(void *context)
 {
 	SizedJoin *sized = context;
 	HashJoinTable table = sized->join->hj_HashTable;
-	double memory = map_join_memory(hash_table_copies(sized->join));
+	double memory = hash_table_memory(sized->join);
 	double bytes = hash_table_bytes(sized->join, hash_table_rows(sized->join));
 
 	if (table == NULL || table->totalTuples > 0)

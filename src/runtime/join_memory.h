@@ -9,4 +9,7 @@ extern void join_memory_init(void);
 /* The processes that each build a table of their own for this join; 1 for a shared table. */
 extern int hash_table_copies(const HashJoinState *join);
 
+/* The bytes that each copy may take before the join goes in batches. */
+extern double hash_table_memory(const HashJoinState *join);
+
 #endif

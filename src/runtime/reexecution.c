@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "estimate/units.h"
+#include "hints/hints.h"
 #include "matview/execution.h"
 #include "monitor/activity.h"
 #include "runtime/observed_counts.h"
@@ -107,7 +108,9 @@ on_planner(Query *query, const char *text, int cursor_options, ParamListInfo par
 		replanning.query = NULL;
 		return plan_with(replanning.observations, query, text, cursor_options, params);
 	}
-	if (!is_enabled() || !stats_available() ||
+
+	/* Whoever gives hints wants the plan that they ask for. */
+	if (!is_enabled() || statement_hints != NULL || !stats_available() ||
 	    !statement_describe(query, cursor_options, &statement))
 		return current_observations == NULL ? next_planner(query, text, cursor_options, params)
 		                                    : plan_with(NULL, query, text, cursor_options, params);

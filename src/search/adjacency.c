@@ -1,5 +1,6 @@
 /* Which relations are worth joining: those with a join condition, and the cross joins needed. */
 #include "search/adjacency.h"
+#include "search/directives.h"
 
 /* Up to this many relations, every cross join between components is cheap enough to try. */
 #define MAX_RELS_FOR_ALL_CROSS_JOINS 5
@@ -146,6 +147,9 @@ adjacency_init(Search *search)
 		connect_constraint(search, &graph->constraints[i]);
 	for (int rel = 0; rel < search->nrels; rel++)
 		connect_set(search, relset_intersect(graph->rels[rel].lateral, search->all));
+	for (int i = 0; graph->directives != NULL && i < graph->directives->count; i++)
+		if (graph->directives->others[i].kind != DIRECTIVE_STREAM)
+			connect_set(search, graph->directives->others[i].set);
 	connect_set(search, search->all);
 	for (int rel = 0; rel < search->nrels; rel++)
 		search->scans[rel].adjacent = search->adjacent[rel];

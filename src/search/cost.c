@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #include "search/cost.h"
+#include "search/directives.h"
 #include "search/minmax.h"
 #include "search/reduction.h"
 
@@ -113,12 +114,27 @@ elapsed_cost(const Candidate *join, JoinMethod method, double cost)
 }
 
 static bool
+obeys_directives(const Candidate *join, JoinMethod method)
+{
+	const Directives *directives = join->graph->directives;
+
+	/* A join that is probed has its order chosen by the server. */
+	if (method == METHOD_PROBE && join->inner->rel < 0 &&
+	    relset_overlaps(directives->named, join->inner->set))
+		return false;
+	return directives_allow_join(directives, join->outer->set, join->inner->set,
+	                             method == METHOD_HASH);
+}
+
+static bool
 offer(Candidate *join, JoinMethod method, double cost)
 {
 	JoinTree *best = join->best;
 
 	cost = elapsed_cost(join, method, cost);
 	if (!(cost < best->cost))
+		return false;
+	if (join->graph->directives != NULL && !obeys_directives(join, method))
 		return false;
 	best->cost = cost;
 	best->speedup = speedup_of(join);

@@ -107,6 +107,7 @@ typedef struct JoinGraph
 	int nexpressions;
 	LateralExpression *expressions;
 	bool has_buckets;
+	const struct Directives *directives; /* NULL unless hints demand something */
 	bool has_runtime_filters;
 } JoinGraph;
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "search/directives.h"
 #include "search/legality.h"
 
 /* Often enough to answer a cancel at once, seldom enough to read a clock for free. */
@@ -147,6 +148,9 @@ make_pair(Search *search, const MemoEntry *a, const MemoEntry *b, JoinPair *pair
 {
 	if (search->left_deep && a->size > 1 && b->size > 1 && !legality_is_block(search, a) &&
 	    !legality_is_block(search, b))
+		return false;
+	if (search->graph->directives != NULL &&
+	    !directives_allow_pair(search->graph->directives, a->tree.set, b->tree.set))
 		return false;
 	if (is_unconstrained(a, b))
 	{

@@ -98,6 +98,11 @@ run_strategies(Search *search)
 	/* The greedy tree is the answer if nothing else finishes, and a bound for all that follows. */
 	memo_set_limit(search, search->request->max_steps);
 	greedy_search(search, wanted / GREEDY_SHARE);
+
+	/* Directives can lead it into a dead end that another order avoids. */
+	if (search->best == NULL && search->graph->directives != NULL && !search->halted &&
+	    exact_fits(search) && exact_search(search))
+		return SEARCH_EXACT;
 	if (search->best == NULL)
 		return SEARCH_GREEDY;
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from test.harness.libpq import Connection, ConnectionLost, DatabaseError, Row, quote_literal
 
+from .hints import UNUSED_HINT
 from .queries import Query
 from .settings import Settings, reference_settings
 
@@ -43,6 +44,7 @@ class Judgement:
     planned: bool | None = None  # Unknown unless it was explained.
     stood_aside: set[str] = field(default_factory=set)
     rewrites: set[str] = field(default_factory=set)
+    hints: list[str] = field(default_factory=list)  # The status of each.
     is_cheap_to_repeat: bool = True  # Not so after a crash or a timeout.
 
 
@@ -103,7 +105,8 @@ def _run(
         if late.sqlstate != _CANCELED:
             raise
         connection.execute(TEARDOWN)
-    return _Outcome(rows, error, [n for n in connection.notices if n.startswith("WARNING")])
+    warnings = [n for n in connection.notices if n.startswith("WARNING")]
+    return _Outcome(rows, error, [n for n in warnings if not UNUSED_HINT.match(n)])
 
 
 def _canonical(rows: list[Row]) -> list[Row]:
@@ -161,6 +164,7 @@ def judge(
         judgement.rewrites = {rewrite["Name"] for rewrite in report["Rewrites"]}
         if any("Conditional" in (row[0] or "") for row in plan.rows):
             judgement.rewrites.add("conditional join")
+        judgement.hints = [hint["Status"] for hint in report.get("Hints", [])]
         reasons = [report.get("Reason"), *(join["Reason"] for join in report["Stood Aside"])]
         judgement.stood_aside = set(filter(None, reasons))
     return judgement

@@ -18,6 +18,7 @@ from test.harness.system import ROOT, HarnessError
 from .algebra import generate_algebra_queries
 from .compare import TEARDOWN, Case, Judgement, Verdict, judge
 from .matviews import generate_matview_queries
+from .hints import with_random_hints
 from .model import Dice
 from .queries import Query, generate_queries
 from .schema import CASELESS_COLLATION, Schema, generate_schema
@@ -97,6 +98,7 @@ class _Run:
         self.planned = 0
         self.stood_aside: Counter[str] = Counter()
         self.rewrites = Counter(dict.fromkeys(_EXPECTED_REWRITES, 0))
+        self.hints: Counter[str] = Counter()
         self.failures: list[str] = []  # The script that reproduces each.
 
     def _has_icu(self) -> bool:
@@ -149,12 +151,13 @@ class _Run:
         dice = Dice(f"query {self.seed} {number}")
         generate = SHAPES[self.shape][1] if self.shape else dice.weighted(list(SHAPES.values()))
         settings, queries = generate_settings(dice), generate(dice, schema)
+        hint_dice = Dice(f"hints {self.seed} {number}")
         if self.force:
             settings["cbo.force_rewrites"] = "on"
         redraws = dice.randint(0, _MAX_REDRAWS)
         explain = dice.chance(_EXPLAINED_SHARE) or self.force
         while True:
-            case = Case(next(queries), settings)
+            case = Case(with_random_hints(hint_dice, next(queries)), settings)
             judgement = judge(connection, case, skip_empty=redraws > 0, explain=explain)
             if judgement.verdict is not Verdict.SKIPPED:
                 return case, judgement
@@ -167,6 +170,7 @@ class _Run:
         self.planned += judgement.planned is True
         self.stood_aside.update(judgement.stood_aside)
         self.rewrites.update(judgement.rewrites)
+        self.hints.update(judgement.hints)
 
     def _save_script(self, number: int, schema: Schema, case: Case, judgement: Judgement) -> str:
         version = self.cluster.installation.version
@@ -206,6 +210,8 @@ class _Run:
             print(f"{count:14} stood aside: {reason}")
         for name, count in self.rewrites.most_common():
             print(f"{count:14} rewritten: {name}")
+        for status, count in self.hints.most_common():
+            print(f"{count:14} hints {status}")
 
         tally = Tally()
         tally.record("differential/same_answers", not self.failures)
@@ -219,6 +225,7 @@ class _Run:
         if self.explained >= _MIN_EXPLAINED_FOR_REWRITES and self.shape is None:
             fired = all(self.rewrites[name] for name in _EXPECTED_REWRITES)
             tally.record("differential/every_rewrite_fired", fired)
+            tally.record("differential/hints_were_used", self.hints["used"] > 0)
         return tally
 
 

@@ -20,8 +20,8 @@ from .system import ROOT, HarnessError
 UNIT_FLAGS = ["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror"]
 SANITIZER_FLAGS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
-# The folders of src/ that compile without the server.
-STANDALONE_FOLDERS = ("sketch", "search")
+# The files of src/ that compile without the server.
+STANDALONE_SOURCES = ("sketch/*.c", "search/*.c", "hints/scanner.c", "hints/parser.c")
 
 _DIFF_LINES_SHOWN = 200
 
@@ -76,7 +76,7 @@ def run_unit_tests(names: Sequence[str] = ()) -> Tally:
     directory = ROOT / "build/unit"
     directory.mkdir(parents=True, exist_ok=True)
     tests = _select("test/unit/test_*.c", names)
-    sources = [file for name in STANDALONE_FOLDERS for file in ROOT.glob(f"src/{name}/*.c")]
+    sources = [file for name in STANDALONE_SOURCES for file in ROOT.glob(f"src/{name}")]
     sources += [file for file in ROOT.glob("test/unit/*.c") if not file.name.startswith("test_")]
     headers = [*ROOT.glob("src/**/*.h"), *ROOT.glob("test/unit/*.h"), Path(__file__)]
     headers_changed = max(header.stat().st_mtime for header in headers)
