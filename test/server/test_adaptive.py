@@ -145,7 +145,7 @@ class AdaptiveTest(unittest.TestCase):
         self.assertEqual(self.session.value(TOTAL), EXPECTED)
 
     def test_a_conditional_join_rechecks_a_row_that_changed(self) -> None:
-        self.session.execute("SET cbo.conditional_join = on; RESET cbo.estimate_factor")
+        self.session.execute("SET cbo.conditional_join = on; SET cbo.force_rewrites = on")
         locking = f"SELECT c.id, c.region {JOIN} AND c.region < 100 FOR UPDATE OF c"
         self.assertIn("Conditional Probe", self.session.value(f"EXPLAIN (FORMAT JSON) {locking}"))
         self.other.execute(
