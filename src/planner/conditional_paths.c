@@ -111,7 +111,7 @@ has_only_columns(const PathTarget *target)
 	return true;
 }
 
-/* The path's private list is the plan's methods' to know: its expressions, then the rest. */
+/* A probe's path holds the plan's custom_exprs and custom_private; a build's holds nothing. */
 static Plan *
 plan_conditional(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *columns, List *clauses,
                  List *inputs)

@@ -37,8 +37,11 @@
  */
 #define ALLOWANCE_PER_TABLE 1.5e6
 
-/* Beyond this, finishing an input costs less than has been spent on it. */
-#define MOST_PROGRESS 0.5
+/*
+ * Beyond this an input is left to finish, even if its later rows cost a few times more than the
+ * earlier. Should there be another alarm, its progress was no guide.
+ */
+#define MOST_PROGRESS 0.8
 
 typedef struct Run
 {
@@ -46,6 +49,7 @@ typedef struct Run
 	bool runs_once;
 	Statement statement;
 	Lesson *lesson; /* NULL until there is one */
+	bool has_waited; /* for an input that was nearly finished */
 	HoldingReceiver receiver;
 	PlannedStmt *second_plan;
 	MemoryContext memory; /* the first run's, which lasts until the query ends */
@@ -256,9 +260,10 @@ answer_alarm(Run *run, const Alarm *alarm)
 
 	Lesson lesson = *run->lesson;
 	Survey survey = survey_plan(run->query->planstate, alarm, &lesson.observations);
+	bool waits = survey.progress > MOST_PROGRESS && !run->has_waited;
 
-	if (!is_forced() && !alarm->is_out_of_memory &&
-	    (!survey.has_news || survey.progress > MOST_PROGRESS))
+	run->has_waited |= waits;
+	if (!is_forced() && !alarm->is_out_of_memory && (!survey.has_news || waits))
 		return WATCH_CARRY_ON;
 	run->report.cause =
 	    MemoryContextStrdup(run->memory, describe_cause(run, alarm, survey.culprit));

@@ -38,7 +38,7 @@
 #define CHECKS_PER_ALLOWANCE 8
 
 /* After an alarm, the next waits for this many times the work. */
-#define ALLOWANCE_GROWTH 3.0
+#define ALLOWANCE_GROWTH 2.0
 
 #define NEVER PG_INT64_MAX
 
