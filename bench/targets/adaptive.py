@@ -1,4 +1,4 @@
-"""Re-execution and the conditional join: what they save when estimates are wrong, and cost when not.
+"""Re-execution and the conditional join: gains with wrong estimates, costs with right ones.
 
 The figures of lahman/rows need the benchmark's workloads.
 """
@@ -34,7 +34,10 @@ VISITS = """
 
 # Without samples, nothing tells how many rows a test of a computed value keeps.
 UNSAMPLED = {"cbo.sampling_effort": "0", "cbo.reexecution": "off", "cbo.aggregate_pushdown": "off"}
-PROBES = "SELECT sum(p.size) FROM visits v JOIN pages p ON p.id = v.page WHERE v.id % {} = 1"
+PROBES = """
+    SELECT sum(p.size) FROM visits v JOIN pages p ON p.id = v.page
+    WHERE v.id % {} = 1 AND v.page % 1 = 0
+"""
 BUILDS = "SELECT sum(w.page) FROM visits v JOIN visits w ON w.id = v.id WHERE w.id + 0 < {}"
 
 
@@ -50,8 +53,8 @@ def _conditional_join(cluster: Cluster) -> Iterator[Figure]:
     with cbo_session(cluster) as session:
         session.execute(VISITS)
     cases = [
-        ("probes, estimate 100x too low", PROBES.format(2), 1.2),
-        ("probes, estimate right", PROBES.format(200), 0.95),
+        ("probes, estimate far too low", PROBES.format(2), 1.2),
+        ("probes, estimate right", PROBES.format(40000), 0.95),
         ("batches, estimate far too high", BUILDS.format(10000), 1.2),
         ("batches, estimate right", BUILDS.format(666667), 0.95),
     ]

@@ -64,6 +64,23 @@ is_forced(void)
 	return cbo_force_rewrites && cbo_estimate_factor != 1;
 }
 
+/* Statistics say nothing of a comparison that has no plain column on either side. */
+static int
+count_blind_filters(const RelOptInfo *rel)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach (cell, rel->baserestrictinfo)
+	{
+		const OpExpr *test = (const OpExpr *) lfirst_node(RestrictInfo, cell)->clause;
+
+		count += IsA(test, OpExpr) && !IsA(strip_implicit_coercions(linitial(test->args)), Var) &&
+		         !IsA(strip_implicit_coercions(llast(test->args)), Var);
+	}
+	return count;
+}
+
 static double
 error_of_scan(const ScanEstimate *scan)
 {
@@ -73,6 +90,8 @@ error_of_scan(const ScanEstimate *scan)
 		return ERROR_OF_GUESS;
 	if (scan->rel->baserestrictinfo == NIL || strcmp(scan->source, "index probe") == 0)
 		return 1;
+	if (sample == NULL && count_blind_filters(scan->rel) > 1)
+		return ERROR_OF_GUESS * ERROR_OF_GUESS;
 	if (strcmp(scan->source, "postgres") == 0)
 		return ERROR_OF_GUESS;
 	if (sample == NULL)

@@ -48,7 +48,7 @@ typedef struct Run
 	QueryDesc *query;
 	bool runs_once;
 	Statement statement;
-	Lesson *lesson; /* NULL until there is one */
+	Lesson *lesson;  /* NULL until there is one */
 	bool has_waited; /* for an input that was nearly finished */
 	HoldingReceiver receiver;
 	PlannedStmt *second_plan;
