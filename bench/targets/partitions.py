@@ -29,7 +29,8 @@ ROWS = """
          LATERAL (SELECT (200000 * (abs(hashint8(n)) / 2147483648.0::float8) ^ 4)::int) k (c)
 """
 CUSTOMERS = """
-    CREATE TABLE customers AS SELECT i AS customer, i % 500 AS kind FROM generate_series(0, 200000) i
+    CREATE TABLE customers AS
+    SELECT i AS customer, i % 500 AS kind FROM generate_series(0, 200000) i
 """
 ESTIMATED = [
     "{0} WHERE customer % 50 = 3 AND region = 'region 3'",
@@ -71,7 +72,9 @@ def _mean_q_error(session: Connection, table: str) -> float:
 def _year(stock: Connection, ours: Connection) -> Iterator[Figure]:
     _create(stock, "sales", DAYS + NEW_DAYS)
     _load(stock, "sales", 0, DAYS - 1, DAY_ROWS)
-    stock.execute(f"CREATE TABLE plain AS TABLE sales; {CUSTOMERS}; ANALYZE sales, plain, customers")
+    stock.execute(
+        f"CREATE TABLE plain AS TABLE sales; {CUSTOMERS}; ANALYZE sales, plain, customers"
+    )
     ours.execute("SELECT cbo.analyze('customers')")
     times = [ours.time(f"SELECT cbo.analyze('{table}')") for table in ("sales", "plain")]
     yield Figure(f"gather of {DAYS} partitions, against one table", times[0] / times[1])
@@ -102,7 +105,7 @@ def _year(stock: Connection, ours: Connection) -> Iterator[Figure]:
         "a new partition and its parent, against those rows as a table",
         added / alone,
         at_most=1.5,
-        detail=f"{added:.0f} and {alone:.0f} ms",
+        detail=f"{added * 1000:.0f} and {alone * 1000:.0f} ms",
     )
 
 

@@ -14,6 +14,7 @@
 #include "runtime/conditional.h"
 #include "runtime/reexecution_report.h"
 #include "runtime/stats_answer_scan.h"
+#include "shards/key_collector.h"
 
 #define DEFAULT_SOURCE "postgres"
 
@@ -263,6 +264,8 @@ other_operation(const Plan *plan)
 static void
 classify(TreeNode *node, const Plan *plan)
 {
+	if (is_key_collector(plan))
+		return;
 	if (scan_algorithm(plan) != NULL)
 	{
 		node->operation = "Scan";

@@ -222,5 +222,8 @@ apply_scan_estimate(PlannerInfo *root, const ScanEstimate *scan)
 		return;
 	scan->rel->tuples = Max(scan->table_rows, 1);
 	apply_to_append(root, scan->rel, has_new_paths);
+
+	/* Each leaf is rounded up to one row, which many of them would add up. */
+	set_rows(scan->rel, scan->rows);
 	record_estimate(root, scan->rel, scan->source);
 }

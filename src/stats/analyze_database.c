@@ -16,6 +16,7 @@
 #include "stats/freshness.h"
 #include "stats/gather.h"
 #include "stats/progress.h"
+#include "stats/rollup.h"
 #include "stats/tables.h"
 
 PG_FUNCTION_INFO_V1(cbo_analyze_database);
@@ -82,6 +83,8 @@ cbo_analyze_database(PG_FUNCTION_ARGS)
 		PushActiveSnapshot(GetTransactionSnapshot());
 		if (done < list_length(tables))
 			analyze_table(lfirst_oid(cell), only_stale);
+		else
+			stats_rollups_renew(list_make1_oid(lfirst_oid(cell)));
 		PopActiveSnapshot();
 		MemoryContextSwitchTo(procedure);
 	}

@@ -16,6 +16,7 @@
 #include "stats/progress.h"
 #include "stats/refresh.h"
 #include "stats/requests.h"
+#include "stats/rollup.h"
 #include "stats/write_counts.h"
 
 /* A merge saves little once the new rows are this many times the old, and a gather is more exact.
@@ -108,7 +109,7 @@ Refresh
 refresh_plan(Relation table, bool create_missing)
 {
 	Refresh refresh = {.freshness = freshness_of_table(RelationGetRelid(table)),
-	                   .sample_rows = cbo_sample_rows};
+	                   .sample_rows = stats_sample_budget(table)};
 	const TableFreshness *freshness = &refresh.freshness;
 
 	if (!RelationIsPopulated(table))

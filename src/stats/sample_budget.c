@@ -7,10 +7,12 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "settings.h"
 #include "stats/members.h"
@@ -24,6 +26,9 @@
 
 /* For a query that reads only this partition. */
 #define FEWEST_ROWS 500
+
+/* How long a background worker keeps to the size that it measured. */
+#define WORKER_MEMORY_MS 10000
 
 typedef struct FamilySize
 {
@@ -67,7 +72,11 @@ family_size(Oid root)
 	FamilySize size = {.root = root, .statement = GetCurrentStatementStartTimestamp()};
 	ListCell *cell;
 
-	if (last.root == root && last.statement == size.statement)
+	/* The updater starts a statement for each partition. */
+	if (last.root == root &&
+	    (last.statement == size.statement ||
+	     (IsBackgroundWorker &&
+	      !TimestampDifferenceExceeds(last.statement, size.statement, WORKER_MEMORY_MS))))
 		return last;
 	foreach (cell, leaf_partitions(root))
 	{

@@ -20,6 +20,7 @@
 #include "stats/freshness.h"
 #include "stats/gather.h"
 #include "stats/progress.h"
+#include "stats/rollup.h"
 #include "stats/tables.h"
 #include "updater/choices.h"
 #include "updater/control.h"
@@ -199,6 +200,16 @@ update_table(Visit *visit)
 }
 
 static void
+renew_rollup(Visit *visit)
+{
+	if (!stats_available() || !choices_allow(visit->relid))
+		return;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	stats_rollups_renew(list_make1_oid(visit->relid));
+	PopActiveSnapshot();
+}
+
+static void
 attempt_table(void (*step)(Visit *visit), Visit *visit, Oid relid)
 {
 	visit->relid = relid;
@@ -213,6 +224,7 @@ do_jobs(Visit *visit, int64 turn_ms)
 {
 	TimestampTz end = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), turn_ms);
 	int done = 0;
+	ListCell *cell;
 
 	queue_sort(visit->jobs, visit->njobs);
 	for (; done < visit->njobs && GetCurrentTimestamp() < end; done++)
@@ -220,6 +232,8 @@ do_jobs(Visit *visit, int64 turn_ms)
 		progress_count_tables(done, visit->njobs);
 		attempt_table(update_table, visit, visit->jobs[done].relid);
 	}
+	foreach (cell, visit->partitioned_tables)
+		attempt_table(renew_rollup, visit, lfirst_oid(cell));
 	progress_count_tables(0, 0);
 	return done == visit->njobs;
 }

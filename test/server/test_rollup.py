@@ -12,7 +12,9 @@ from test.harness.installation import find_installation
 OPTIONS = "-c client_min_messages=error -c lock_timeout=20s -c cbo.sampling_effort=1000"
 PARTITIONS = 10
 ROWS = 2000
-ROLLED_UP = "SELECT position(oidsend($1::regclass) IN data) > 0 FROM cbo.stored_stats WHERE kind = 21"
+ROLLED_UP = (
+    "SELECT position(oidsend($1::regclass) IN data) > 0 FROM cbo.stored_stats WHERE kind = 21"
+)
 
 
 class RollupTest(unittest.TestCase):
@@ -38,7 +40,9 @@ class RollupTest(unittest.TestCase):
         def assert_estimated(partitions: int) -> None:
             plan = reader.value("EXPLAIN (FORMAT JSON) SELECT FROM t WHERE a = 1 AND b = 1")
             truth = partitions * ROWS / 20
-            self.assertAlmostEqual(json.loads(plan)[0]["Plan"]["Plan Rows"], truth, delta=truth / 20)
+            self.assertAlmostEqual(
+                json.loads(plan)[0]["Plan"]["Plan Rows"], truth, delta=truth / 20
+            )
 
         first.execute("BEGIN; SELECT cbo.analyze('t0')")
         second.execute("SELECT cbo.analyze('t1')")  # It does not wait for the first.

@@ -27,7 +27,9 @@ ORDERS = """
     ANALYZE orders
 """
 
-SELECTIVE_JOIN = "SELECT id, amount, kind FROM orders JOIN customers USING (customer) WHERE kind = 7"
+SELECTIVE_JOIN = (
+    "SELECT id, amount, kind FROM orders JOIN customers USING (customer) WHERE kind = 7"
+)
 SUMMARY = "SELECT rows, ndv, min, max, gathered_at FROM cbo.describe('orders')"
 
 
@@ -169,7 +171,8 @@ class ShardsTest(unittest.TestCase):
     def test_the_owners_mapping_has_its_rights_and_no_more(self) -> None:
         self.shard.execute(
             "CREATE ROLE visitor LOGIN; CREATE TABLE guarded AS SELECT generate_series(1, 100) n;"
-            "ALTER TABLE guarded ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON guarded USING (n < 8)"
+            "ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;"
+            "CREATE POLICY p ON guarded USING (n < 8)"
         )
         self.session.execute(
             "CREATE ROLE keeper; CREATE FOREIGN TABLE guarded (n int) SERVER shard_0;"
@@ -177,7 +180,9 @@ class ShardsTest(unittest.TestCase):
         )
         gather = "SELECT cbo.analyze('guarded')"
         self.assertIn("user mapping not found", str(self.error_of(gather)))
-        self.session.execute("CREATE USER MAPPING FOR keeper SERVER shard_0 OPTIONS (user 'visitor')")
+        self.session.execute(
+            "CREATE USER MAPPING FOR keeper SERVER shard_0 OPTIONS (user 'visitor')"
+        )
         self.assertEqual(self.error_of(gather).sqlstate, "2F003")  # It has no password.
         self.session.execute(
             "ALTER USER MAPPING FOR keeper SERVER shard_0 OPTIONS (password_required 'false')"
@@ -284,7 +289,8 @@ class ShardsTest(unittest.TestCase):
         for sql in (
             f"SELECT id, kind FROM {orders} LEFT JOIN {few} USING (customer)",
             f"SELECT id, kind FROM {orders} FULL JOIN {few} USING (customer)",
-            f"SELECT id FROM {orders} WHERE NOT EXISTS (SELECT FROM {few} WHERE customer = o.customer)",
+            f"SELECT id FROM {orders} "
+            f"WHERE NOT EXISTS (SELECT FROM {few} WHERE customer = o.customer)",
             f"SELECT id FROM {orders} JOIN customers USING (customer)",
             f"SELECT n FROM (SELECT customer, row_number() OVER () n FROM orders_0) o "
             f"JOIN {few} USING (customer)",
@@ -296,7 +302,9 @@ class ShardsTest(unittest.TestCase):
 
     def test_a_prepared_plan_sends_each_runs_keys(self) -> None:
         self.session.execute("SET plan_cache_mode = force_generic_plan")
-        self.session.execute(f"PREPARE q AS {SELECTIVE_JOIN.replace('= 7', '= $1 AND amount < $2')}")
+        self.session.execute(
+            f"PREPARE q AS {SELECTIVE_JOIN.replace('= 7', '= $1 AND amount < $2')}"
+        )
         for kind in (7, 8, 1000):
             self.assert_same_answer(f"EXECUTE q({kind}, 9)", True)
             self.session.execute("DISCARD PLANS")
@@ -328,7 +336,9 @@ class ShardsTest(unittest.TestCase):
         self.session.execute("SET DateStyle = 'SQL, DMY'; SET TimeZone = 'UTC+9'")
         self.session.execute("SET enable_nestloop = off; SET enable_mergejoin = off")
         for n, (there, here, value, keys) in enumerate(cases):
-            latin.execute(f"CREATE TABLE t{n} (v {there}); INSERT INTO t{n} VALUES ('{value}'), (NULL)")
+            latin.execute(
+                f"CREATE TABLE t{n} (v {there}); INSERT INTO t{n} VALUES ('{value}'), (NULL)"
+            )
             self.session.execute(
                 f"CREATE FOREIGN TABLE t{n} (v {here}) SERVER latin; CREATE TABLE k{n} (v {here});"
                 f"INSERT INTO k{n} VALUES {', '.join(f'({quote_literal(k)})' for k in keys)}, (NULL);"
@@ -341,14 +351,18 @@ class ShardsTest(unittest.TestCase):
     def test_joins_and_aggregates_are_still_pushed_down(self) -> None:
         join = "FROM orders_0 a JOIN orders_0 b USING (id)"
         self.assertIn("INNER JOIN", self.plan(f"SELECT a.amount, b.region {join}"))
-        self.assertIn("Aggregate on", self.plan(f"SELECT a.region, sum(b.amount) {join} GROUP BY 1"))
+        self.assertIn(
+            "Aggregate on", self.plan(f"SELECT a.region, sum(b.amount) {join} GROUP BY 1")
+        )
         self.assertIn("Aggregate on", self.plan("SELECT region, count(*) FROM orders_0 GROUP BY 1"))
         self.session.execute("SET enable_partitionwise_aggregate = on")
         plan = self.plan("SELECT id, count(*) FROM orders GROUP BY 1 HAVING sum(amount) > 95")
         self.assertEqual(plan.count("Aggregate on"), 3, plan)
 
     def test_a_slow_link_is_worth_probes(self) -> None:
-        self.shard.execute("CREATE TABLE probed AS TABLE orders; CREATE INDEX ON probed (id); ANALYZE")
+        self.shard.execute(
+            "CREATE TABLE probed AS TABLE orders; CREATE INDEX ON probed (id); ANALYZE"
+        )
         self.session.execute(
             f"CREATE FOREIGN TABLE probed ({COLUMNS}) SERVER shard_0 "
             "OPTIONS (use_remote_estimate 'true'); SELECT cbo.analyze('probed')"
