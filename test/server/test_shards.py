@@ -339,9 +339,10 @@ class ShardsTest(unittest.TestCase):
             latin.execute(
                 f"CREATE TABLE t{n} (v {there}); INSERT INTO t{n} VALUES ('{value}'), (NULL)"
             )
+            rows = ", ".join(f"({quote_literal(key)})" for key in keys)
             self.session.execute(
                 f"CREATE FOREIGN TABLE t{n} (v {here}) SERVER latin; CREATE TABLE k{n} (v {here});"
-                f"INSERT INTO k{n} VALUES {', '.join(f'({quote_literal(k)})' for k in keys)}, (NULL);"
+                f"INSERT INTO k{n} VALUES {rows}, (NULL);"
                 f"ANALYZE k{n}"
             )
             join = f"SELECT t.v FROM t{n} t JOIN k{n} k USING (v)"
