@@ -152,10 +152,14 @@ static Digest *
 digest_loads(Relation table, const Refresh *refresh, const List *loads, double rows)
 {
 	DigestShape shape = stats_digest_shape(table, refresh->columns);
-	double share = rows / (rows + refresh->freshness.stored.rows);
+	const TableStats *stored = &refresh->freshness.stored;
 
-	shape.sample_rows = (int) fmin(refresh->sample_rows * share * SAMPLE_MARGIN + SPARE_SAMPLE_ROWS,
-	                               refresh->sample_rows);
+	/* The merged sample is uniform, so it can be no denser than the stored one. */
+	double rate =
+	    fmin(refresh->sample_rows / (rows + stored->rows), stored->sample_rows / stored->rows);
+
+	shape.sample_rows =
+	    (int) fmin(rows * rate * SAMPLE_MARGIN + SPARE_SAMPLE_ROWS, refresh->sample_rows);
 
 	Digest *digest = digest_create(RelationGetDescr(table), &shape);
 

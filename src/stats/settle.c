@@ -43,7 +43,7 @@
 #define GATHER_FACTOR 2
 
 /* For each unit of its target, ANALYZE sorts 300 rows, in the time of this much work a column. */
-#define ANALYZE_WORK_PER_TARGET 3000
+#define ANALYZE_WORK_PER_TARGET 2200
 
 /* Only a type's own functions, or DDL on the store, can make a refresh wait. */
 #define LOCK_TIMEOUT "50ms"
