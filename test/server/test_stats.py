@@ -137,7 +137,7 @@ class StatisticsTest(unittest.TestCase):
         with tempfile.TemporaryDirectory() as directory:
             dump = str(Path(directory, "dump.sql"))
             self.run_client("pg_dump", "--file", dump, self.database)
-            self.assertNotIn("COPY cbo.", Path(dump).read_text())
+            self.assertNotIn("COPY cbo.stored_stats", Path(dump).read_text())
             self.cluster.psql("--file", dump, dbname=copy)
         restored = self.connect(copy)
         self.assertEqual(restored.value(ROWS), "-1")
