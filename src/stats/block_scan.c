@@ -159,13 +159,3 @@ block_scan_chosen(Relation table, const BlockChoice *choice, Digest *digest)
 		read_share(&scan, choice);
 	end_scan(&scan);
 }
-
-void
-block_scan_range(Relation table, BlockNumber first, BlockNumber count, Digest *digest)
-{
-	BlockScan scan = begin_scan(table, digest);
-
-	Assert(block_scan_is_divisible(table));
-	read_range(&scan, first, count);
-	end_scan(&scan);
-}

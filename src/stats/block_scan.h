@@ -1,4 +1,4 @@
-/* Reads a table's blocks into a digest: all of them, a range, or a random part. */
+/* Reads a table's blocks into a digest: all of them, a share, or a random part. */
 #ifndef CBO_STATS_BLOCK_SCAN_H
 #define CBO_STATS_BLOCK_SCAN_H
 
@@ -21,8 +21,7 @@ extern bool block_scan_would_sample(Relation table);
 /* All of the table's pages, or about cbo.full_scan_limit of them. */
 extern BlockChoice block_scan_choose(Relation table, BlockNumber pages);
 
-/* These read by the active snapshot. This one takes the digest's share of the chosen blocks. */
+/* Reads the digest's share of the chosen blocks, by the active snapshot. */
 extern void block_scan_chosen(Relation table, const BlockChoice *choice, Digest *digest);
-extern void block_scan_range(Relation table, BlockNumber first, BlockNumber count, Digest *digest);
 
 #endif

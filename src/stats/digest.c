@@ -83,12 +83,20 @@ create_columns(Digest *digest, TupleDesc desc)
 	return memory;
 }
 
+/* The table's sample gets what the sparse one leaves. */
 static void
 limit_sample_memory(Digest *digest)
 {
-	Size taken = Min(sample_builder_memory(digest->sparse->sample), digest->sample_memory);
+	SampleBuilder *sparse = digest->sparse->sample;
+	Size memory = digest->sample_memory;
+	Size row_bytes = digest->sample_row_bytes;
 
-	sample_builder_limit_memory(digest->sample, digest->sample_memory - taken);
+	sample_builder_limit_memory(sparse, (Size) ((double) memory * SPARSE_SHARE));
+	sample_builder_limit_row_bytes(sparse, (Size) ((double) row_bytes * SPARSE_SHARE));
+	sample_builder_limit_memory(digest->sample,
+	                            memory - Min(sample_builder_memory(sparse), memory));
+	sample_builder_limit_row_bytes(digest->sample,
+	                               row_bytes - Min(sample_builder_row_bytes(sparse), row_bytes));
 }
 
 static int
@@ -97,20 +105,25 @@ share_of_rows(const DigestShape *shape, int rows)
 	return Min(rows, (int) ceil(rows * SHARE_MARGIN / shape->nshares));
 }
 
-/* While a share is merged its sample exists twice, so the memory is cut into one part more. */
+/*
+ * The merged sample is finished when the other shares and their sketches are gone. Until then only
+ * its rows need room, but those of the share that is being merged need it twice.
+ */
 static void
-create_samples(Digest *digest, TupleDesc desc, double memory)
+create_samples(Digest *digest, TupleDesc desc, double sketch_memory)
 {
 	const DigestShape *shape = &digest->shape;
-	int nparts = shape->nshares > 1 ? shape->nshares + 1 : 1;
+	double memory = (double) shape->memory * (1 - BATCH_SHARE - SLACK_SHARE);
+	double shared_memory = fmax(memory - sketch_memory * shape->nshares, 0);
 
-	digest->sample_memory = (Size) (Max(memory, 0) / nparts);
-	digest->merged_sample_memory = digest->sample_memory * shape->nshares;
+	digest->merged_sample_memory = (Size) fmax(memory - sketch_memory, 0);
+	digest->sample_memory = digest->merged_sample_memory / shape->nshares;
+	digest->sample_row_bytes =
+	    shape->nshares > 1 ? (Size) (shared_memory / (shape->nshares + 1)) : SIZE_MAX;
 	digest->sample =
 	    sample_builder_create(desc, shape->sampled, share_of_rows(shape, shape->sample_rows));
 	digest->sparse = sparse_rows_create(
-	    desc, shape->sampled, share_of_rows(shape, Min(shape->sample_rows, MOST_SPARSE_ROWS)),
-	    (Size) ((double) digest->sample_memory * SPARSE_SHARE));
+	    desc, shape->sampled, share_of_rows(shape, Min(shape->sample_rows, MOST_SPARSE_ROWS)));
 	sample_builder_reseed(digest->sample, shape->share);
 	sample_builder_reseed(digest->sparse->sample, shape->share);
 	limit_sample_memory(digest);
@@ -130,11 +143,7 @@ digest_create(TupleDesc desc, const DigestShape *shape)
 	digest->shape.sketched = bms_copy(shape->sketched);
 	digest->shape.sampled = bms_union(shape->sampled, shape->sketched);
 	digest->scratch = AllocSetContextCreate(context, "pg_cbo column", ALLOCSET_DEFAULT_SIZES);
-
-	double sketch_memory = create_columns(digest, desc) * shape->nshares;
-
-	create_samples(digest, desc,
-	               (double) shape->memory * (1 - BATCH_SHARE - SLACK_SHARE) - sketch_memory);
+	create_samples(digest, desc, create_columns(digest, desc));
 	MemoryContextSwitchTo(caller);
 	return digest;
 }
@@ -289,8 +298,7 @@ digest_merge_totals(Digest *into, int64 rows, double fraction, double unsketched
 	into->sample_memory = into->merged_sample_memory;
 	sample_builder_allow_rows(into->sample, into->shape.sample_rows);
 	sample_builder_allow_rows(into->sparse->sample, Min(into->shape.sample_rows, MOST_SPARSE_ROWS));
-	sample_builder_limit_memory(into->sparse->sample,
-	                            (Size) ((double) into->sample_memory * SPARSE_SHARE));
+	into->sample_row_bytes = SIZE_MAX;
 	limit_sample_memory(into);
 }
 
@@ -323,15 +331,4 @@ digest_merge_serialized(Digest *into, ByteSource *source)
 	sparse_rows_merge_serialized(into->sparse, source);
 	limit_sample_memory(into);
 	sample_builder_merge_serialized(into->sample, source);
-}
-
-void
-digest_merge(Digest *into, Digest *from)
-{
-	ByteSink sink = {0};
-
-	initStringInfo(&sink.buffer);
-	digest_serialize(from, &sink);
-	digest_merge_serialized(into, &(ByteSource){.at = sink.buffer.data, .left = sink.buffer.len});
-	pfree(sink.buffer.data);
 }

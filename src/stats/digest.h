@@ -52,6 +52,7 @@ typedef struct Digest
 	SparseRows *sparse;
 	Size sample_memory; /* for both, now */
 	Size merged_sample_memory;
+	Size sample_row_bytes; /* for both, while other shares are alive */
 
 	uint32 cluster;
 	int batch_rows;
@@ -89,7 +90,6 @@ extern void digest_extrapolate(Digest *digest, double fraction);
  */
 extern void digest_serialize(Digest *digest, ByteSink *sink);
 extern void digest_merge_serialized(Digest *into, ByteSource *source);
-extern void digest_merge(Digest *into, Digest *from);
 
 /* The first step of any merge. */
 extern void digest_merge_totals(Digest *into, int64 rows, double fraction, double unsketched_bytes);

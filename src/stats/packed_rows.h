@@ -34,6 +34,7 @@ struct SampleBuilder
 	Size widest_row; /* when packed, which is the size of the scratch space */
 	Size memory_limit;
 	Size row_bytes;
+	Size row_bytes_limit;
 	double packed_bytes;
 	double widest_column_bytes;
 	int next_column;

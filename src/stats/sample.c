@@ -46,7 +46,7 @@ sample_builder_create(TupleDesc desc, const Bitmapset *attnums, int max_rows)
 	builder->widest_row = widest_row;
 	builder->rows = palloc(max_rows * sizeof(void *));
 	builder->scratch = palloc(widest_row);
-	builder->memory_limit = SIZE_MAX;
+	builder->memory_limit = builder->row_bytes_limit = SIZE_MAX;
 	builder->row_context = AllocSetContextCreate(CurrentMemoryContext, "pg_cbo sampled rows", 0,
 	                                             ALLOCSET_DEFAULT_INITSIZE, (Size) 256 * 1024);
 	return builder;
@@ -56,6 +56,18 @@ void
 sample_builder_limit_memory(SampleBuilder *builder, Size bytes)
 {
 	builder->memory_limit = bytes;
+}
+
+void
+sample_builder_limit_row_bytes(SampleBuilder *builder, Size bytes)
+{
+	builder->row_bytes_limit = bytes;
+}
+
+Size
+sample_builder_row_bytes(const SampleBuilder *builder)
+{
+	return builder->row_bytes;
 }
 
 static char *
@@ -155,7 +167,8 @@ sample_builder_memory(const SampleBuilder *builder)
 static void
 shrink_to_memory(SampleBuilder *builder)
 {
-	while (builder->reservoir.size > 1 && sample_builder_memory(builder) > builder->memory_limit)
+	while (builder->reservoir.size > 1 && (sample_builder_memory(builder) > builder->memory_limit ||
+	                                       builder->row_bytes > builder->row_bytes_limit))
 		free_row(builder, sketch_reservoir_shrink(&builder->reservoir, builder->rows));
 }
 

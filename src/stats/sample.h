@@ -45,6 +45,10 @@ extern void sample_builder_limit_memory(SampleBuilder *builder, Size bytes);
 extern int sample_builder_rows(const SampleBuilder *builder);
 extern Size sample_builder_memory(const SampleBuilder *builder);
 
+/* The above include what finishing needs. These concern the rows alone, as they are held before. */
+extern void sample_builder_limit_row_bytes(SampleBuilder *builder, Size bytes);
+extern Size sample_builder_row_bytes(const SampleBuilder *builder);
+
 /* For builders that see different rows of one table. Call it before the first row. */
 extern void sample_builder_reseed(SampleBuilder *builder, int stream);
 

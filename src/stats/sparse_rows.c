@@ -21,7 +21,7 @@
 #define WORTHWHILE_GAIN 2.0
 
 SparseRows *
-sparse_rows_create(TupleDesc desc, const Bitmapset *attnums, int max_rows, Size memory)
+sparse_rows_create(TupleDesc desc, const Bitmapset *attnums, int max_rows)
 {
 	SparseRows *sparse = palloc0(sizeof(SparseRows));
 
@@ -29,7 +29,6 @@ sparse_rows_create(TupleDesc desc, const Bitmapset *attnums, int max_rows, Size 
 	for (int attnum = -1; (attnum = bms_next_member(attnums, attnum)) >= 0;)
 		sparse->columns[sparse->ncolumns++].attnum = (AttrNumber) attnum;
 	sparse->sample = sample_builder_create(desc, attnums, Min(max_rows, MOST_SPARSE_ROWS));
-	sample_builder_limit_memory(sparse->sample, memory);
 	return sparse;
 }
 

@@ -22,8 +22,7 @@ typedef struct SparseRows
 	SampleBuilder *sample;
 } SparseRows;
 
-extern SparseRows *sparse_rows_create(TupleDesc desc, const Bitmapset *attnums, int max_rows,
-                                      Size memory);
+extern SparseRows *sparse_rows_create(TupleDesc desc, const Bitmapset *attnums, int max_rows);
 
 /* The slot must be fully deformed. Returns whether the sample was offered the row. */
 extern bool sparse_rows_add(SparseRows *sparse, TupleTableSlot *slot);
