@@ -53,7 +53,7 @@ typedef struct Census
 extern Census *census_create(Snapshot snapshot, int ncolumns, CensusPurpose purpose);
 
 /* The table has zones and stays open. Its columns correspond to those of the other tables. */
-extern CensusTable *census_add_table(Census *census, Relation table, CertifiedColumn *columns);
+extern CensusTable *census_add_table(Census *census, Relation relation, CertifiedColumn *columns);
 
 extern double census_estimate_rows(Census *census);
 
