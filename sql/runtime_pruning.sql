@@ -128,6 +128,7 @@ RESET plan_cache_mode;
 
 -- Index scans, writes, and workers that share an Append.
 CREATE INDEX ON ranged (shop);
+CREATE INDEX ON day (week);
 SET enable_seqscan = off;
 SELECT opened(joined('ranged', 'd.week = 1 AND f.shop < 3'));
 RESET enable_seqscan;
