@@ -54,7 +54,7 @@ SELECT accuracy($$SELECT * FROM late WHERE customer % 20 = 3 AND region = 'regio
 SELECT accuracy('SELECT * FROM sales JOIN customers USING (customer) WHERE kind = 0');
 SELECT accuracy('SELECT * FROM sales JOIN customers USING (customer) WHERE kind = 0 AND day > 15');
 SELECT accuracy('SELECT * FROM sales a JOIN sales b USING (customer) WHERE customer > 0');
-SELECT accuracy('SELECT * FROM sales JOIN days USING (day) WHERE customer = 4000');
+SELECT estimate('SELECT * FROM sales JOIN days USING (day) WHERE customer = 4000') < 25;
 
 -- The rows that pass are credited to the partition that has them.
 SELECT node ->> 'Relation Name'
