@@ -23,6 +23,7 @@ from test.harness.libpq import Connection
 TPCDS_TABLES = ["date_dim", "item", "store", "store_sales", "web_sales"]
 LAHMAN_TABLES = ["batting", "people", "teams", "teamsfranchises"]
 ROUNDS = 5
+REPEATED_BELOW_SECONDS = 0.5  # A slower query of stock's is timed once.
 READ_SIZE = 1 << 20
 
 IDLE_VIEWS = 200
@@ -94,7 +95,9 @@ def _dashboard(cbo: Connection, stock: Connection) -> Iterator[Figure]:
     stock_times = []
     for sql in queries:
         expected, seconds = stock.execute_timed(sql)
-        stock_times.append(min(seconds, stock.execute_timed(sql)[1]))
+        if seconds < REPEATED_BELOW_SECONDS:
+            seconds = min(seconds, stock.execute_timed(sql)[1])
+        stock_times.append(seconds)
         if not rows.same(expected, cbo.execute(sql)):
             raise BenchError(f"pg_cbo's rows differ from stock's for: {sql}")
 

@@ -299,9 +299,9 @@ run_refresh(Certification *unused, UtilityCall *call)
 }
 
 static void
-process_refresh(UtilityCall *call)
+process_refresh(UtilityCall call)
 {
-	const RefreshMatViewStmt *refresh = (RefreshMatViewStmt *) call->planned->utilityStmt;
+	const RefreshMatViewStmt *refresh = (RefreshMatViewStmt *) call.planned->utilityStmt;
 	Certification work = {.view = RangeVarGetRelid(refresh->relation, NoLock, true)};
 	QueryCompletion completion;
 
@@ -311,11 +311,11 @@ process_refresh(UtilityCall *call)
 	if (is_offered)
 		LockRelationOid(work.view, refresh->concurrent ? ExclusiveLock : AccessExclusiveLock);
 	InitializeQueryCompletion(&completion);
-	if (call->completion == NULL)
-		call->completion = &completion;
+	if (call.completion == NULL)
+		call.completion = &completion;
 	without_rewriting(is_offered && terms_read(work.view) != NOT_OFFERED ? refresh_and_certify
 	                                                                     : run_refresh,
-	                  &work, call);
+	                  &work, &call);
 }
 
 /* A new comment keeps the offer, unless it has one of its own, as in a dump. */
@@ -346,7 +346,7 @@ on_utility(PlannedStmt *planned, const char *text, bool is_read_only, ProcessUti
 	                    params,  environment, destination,  completion};
 
 	if (IsA(statement, RefreshMatViewStmt) && stats_available())
-		process_refresh(&call);
+		process_refresh(call);
 	else if (IsA(statement, CommentStmt) &&
 	         ((const CommentStmt *) statement)->objtype == OBJECT_MATVIEW && stats_available())
 		process_comment(&call);

@@ -10,7 +10,7 @@ extern void certify_init(void);
 extern bool certify_is_running(void);
 
 /* As definition_of, but waits for the locks that the view's query would. The view is locked. */
-extern const Definition *certify_wait_for_definition(Oid view);
+extern const Definition *certify_wait_for_definition(Oid relid);
 
 /* Why the view's query does not see all of its tables' rows, or NULL. */
 extern const char *certify_hidden_rows(Oid view, const Definition *definition);

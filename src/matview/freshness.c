@@ -86,7 +86,7 @@ freshness_at_a_glance(Offer *offer, TableSet tables)
 	if (freshness.obstacle == NULL && stale != 0 && (stale & ~tables) == 0 &&
 	    !IsolationUsesXactSnapshot() && !age_is_allowed(offer) &&
 	    GetCurrentTimestamp() < offer->memo.stale_until)
-		return changed_tables;
+		return (Freshness){.obstacle = offer->memo.stale_because, .is_stale = true};
 	return freshness;
 }
 
@@ -219,6 +219,7 @@ remember_staleness(Offer *offer, TableSet tables, TimestampTz start, Freshness *
 	if (freshness->may_pass)
 		return;
 	offer->memo.stale_tables = tables;
+	offer->memo.stale_because = freshness->obstacle;
 	offer->memo.stale_until = now + ((now - start) * PAUSE_PER_FAILED_CHECK);
 }
 

@@ -10,6 +10,7 @@ typedef struct CheckMemo
 {
 	uint64 fresh_for;
 	TableSet stale_tables;
+	const char *stale_because;
 	TimestampTz stale_until;
 	uint64 functions_hash;
 	uint64 functions_hashed_at;

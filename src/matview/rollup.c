@@ -308,7 +308,7 @@ roll_up(const Rollup *rollup, const Aggref *call)
 		return NULL;
 	if (aggregate_is_count(call))
 		return roll_up_count(rollup, argument);
-	if (kind == NULL)
+	if (kind == NULL || argument == NULL)
 		return NULL;
 	return kind->sum == call->aggfnoid ? roll_up_sum(rollup, kind, argument)
 	                                   : roll_up_average(rollup, kind, argument);

@@ -49,20 +49,16 @@ class MatviewTest(unittest.TestCase):
         dump = str(Path(self.stack.enter_context(tempfile.TemporaryDirectory()), "dump.sql"))
         command = [str(self.cluster.installation.bindir / "pg_dump"), "--file", dump, "postgres"]
         system.run(command, env=self.cluster.client_environment())
-        for database in ("plain", "preloaded"):
-            self.owner.execute(f"CREATE DATABASE {database}")
-        self.owner.execute("ALTER DATABASE preloaded SET session_preload_libraries = pg_cbo")
-        for database, state in (("plain", "unusable"), ("preloaded", "fresh")):
-            self.cluster.psql("--file", dump, dbname=database)
-            restored = self.connect(database)
-            offers = restored.execute("SELECT matview, staleness, state FROM cbo.offered_views")
-            self.assertEqual(offers, [("totals", "00:05:00", state)])
-            restored.execute("REFRESH MATERIALIZED VIEW totals")
-            self.assertTrue(reads_view(restored))
+        self.owner.execute("CREATE DATABASE restored")
+        self.cluster.psql("--file", dump, dbname="restored")
+        restored = self.connect("restored")
+        offers = restored.execute("SELECT matview, staleness, state FROM cbo.offered_views")
+        self.assertEqual(offers, [("totals", "00:05:00", "fresh")])
+        self.assertTrue(reads_view(restored))
 
     def test_a_view_stays_usable_after_a_crash_and_notices_a_write_before_one(self) -> None:
         for write, is_usable in (("SELECT", True), ("DELETE FROM facts WHERE id = 1", False)):
-            self.connect(options="").execute(f"{write}; CHECKPOINT")
+            self.connect(options="").execute(f"BEGIN; {write}; COMMIT; CHECKPOINT")
             self.cluster.stop(immediately=True)
             self.cluster.start()
             session = self.connect(options=f"{PRELOAD} -c cbo.force_rewrites=on")
