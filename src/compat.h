@@ -480,8 +480,6 @@ compat_run_to_end(QueryDesc *query)
 
 /* ---- Running a plan ---- */
 
-#include "executor/executor.h"
-
 #if PG_VERSION_NUM >= 180000
 #define COMPAT_RUN_ONCE_PARAMETER
 #define COMPAT_RUN_ONCE true
