@@ -75,7 +75,7 @@ family_size(Oid root)
 	/* The updater starts a statement for each partition. */
 	if (last.root == root &&
 	    (last.statement == size.statement ||
-	     (IsBackgroundWorker &&
+	     (MyBackendType == B_BG_WORKER &&
 	      !TimestampDifferenceExceeds(last.statement, size.statement, WORKER_MEMORY_MS))))
 		return last;
 	foreach (cell, leaf_partitions(root))
