@@ -335,6 +335,12 @@ CREATE FUNCTION cbo.explain(query text, options text DEFAULT '') RETURNS SETOF t
 AS 'MODULE_PATHNAME', 'cbo_explain' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE ROWS 30;
 COMMENT ON FUNCTION cbo.explain(text, text) IS 'the output of EXPLAIN (CBO, options) query';
 
+CREATE FUNCTION cbo.compare(query text, run boolean DEFAULT false)
+RETURNS TABLE (item text, postgres text, pg_cbo text, differs boolean)
+AS 'MODULE_PATHNAME', 'cbo_compare' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE ROWS 15;
+COMMENT ON FUNCTION cbo.compare(text, boolean) IS
+    'PostgreSQL''s plan and pg_cbo''s side by side, and on request their times and results';
+
 -- Hints
 
 CREATE TABLE cbo.stored_hints (

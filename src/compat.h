@@ -549,6 +549,19 @@ cbo_find_setting(const char *name)
 
 /* ---- EXPLAIN ---- */
 
+/* Offset by FirstLowInvalidHeapAttributeNumber. */
+static inline const Bitmapset *
+compat_selected_columns(const PlannedStmt *plan, const RangeTblEntry *rte)
+{
+#if PG_VERSION_NUM >= 160000
+	if (rte->perminfoindex == 0)
+		return NULL;
+	return list_nth_node(RTEPermissionInfo, plan->permInfos, rte->perminfoindex - 1)->selectedCols;
+#else
+	return rte->selectedCols;
+#endif
+}
+
 #include "commands/explain.h"
 #include "executor/instrument.h"
 #include "tcop/tcopprot.h"

@@ -146,7 +146,7 @@ settings_define(void)
 	define_enum("cbo.estimator", "Selects the model that estimates row counts.", &cbo_estimator,
 	            estimator_names);
 	define_real("cbo.sampling_effort", "Scales the planning time that is spent on samples.",
-	            &cbo_sampling_effort, 0.0, 1e6);
+	            &cbo_sampling_effort, 0.0, MOST_SAMPLING_EFFORT);
 	define_bool("cbo.dynamic_sampling", "Lets planning read a few rows from the tables themselves.",
 	            &cbo_dynamic_sampling);
 	define_bool("cbo.sample_user_functions",

@@ -41,6 +41,7 @@ extern bool cbo_column_autogather;
 /* Estimates */
 extern int cbo_estimator; /* EstimatorKind */
 extern double cbo_sampling_effort;
+#define MOST_SAMPLING_EFFORT 1e6
 extern bool cbo_dynamic_sampling;
 extern bool cbo_sample_user_functions;
 extern double cbo_filter_in_factor;

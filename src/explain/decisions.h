@@ -14,6 +14,7 @@ typedef struct EstimateNote
 	Relids relids;
 	double rows;
 	const char *source;
+	const char *arithmetic; /* may be NULL */
 } EstimateNote;
 
 typedef struct AsideNote
@@ -50,7 +51,7 @@ typedef struct Decisions
 typedef struct Recording Recording;
 
 /* Starts to record, with the notes kept in "memory". Recordings nest. */
-extern Recording *record_start(MemoryContext memory);
+extern Recording *record_start(MemoryContext memory, bool wants_reasons);
 
 /* Safe during an error. */
 extern void record_stop(Recording *recording);

@@ -19,7 +19,8 @@ typedef enum DetailKind
 {
 	DETAIL_STRING,
 	DETAIL_NUMBER,
-	DETAIL_STRINGS /* a line for each in text, an array in JSON */
+	DETAIL_STRINGS, /* a line for each in text, an array in JSON */
+	DETAIL_OBJECTS  /* an array of lists of details; not for text */
 } DetailKind;
 
 typedef struct Detail
@@ -27,7 +28,7 @@ typedef struct Detail
 	DetailKind kind;
 	const char *key;
 	int needs;
-	List *strings;
+	List *items;
 	double number;
 } Detail;
 
@@ -36,7 +37,18 @@ extern void detail_add_string(List **details, const char *key, const char *value
 extern void detail_add_number(List **details, const char *key, double value, int needs);
 extern void detail_add_item(List **details, const char *key, const char *value, int needs);
 
+extern void detail_add_items(List **details, const char *key, List *values, int needs);
+extern void detail_add_object(List **details, const char *key, List *object, int needs);
+
+extern bool detail_exists(const List *details, const char *key);
+
 struct ExplainState;
-extern bool detail_is_shown(const Detail *detail, const struct ExplainState *es);
+
+/* Those that EXPLAIN's options ask for: as lines of text, or printed in a structured format. */
+extern List *detail_lines(const List *details, const struct ExplainState *es);
+extern void detail_properties(struct ExplainState *es, const List *details);
+
+/* An average over loops may have a fraction. */
+extern int decimals_for(double rows);
 
 #endif

@@ -5,12 +5,12 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parsetree.h"
 #include "utils/builtins.h"
 
 #include "compat.h"
 #include "explain/detail.h"
 #include "explain/filters.h"
+#include "explain/names.h"
 #include "runtime/filter.h"
 
 typedef struct TableSearch
@@ -31,41 +31,11 @@ with_name(List *names, char *name)
 }
 
 static char *
-joined_names(const List *names)
-{
-	StringInfoData text;
-	ListCell *cell;
-
-	initStringInfo(&text);
-	foreach (cell, names)
-		appendStringInfo(&text, "%s%s", text.len > 0 ? ", " : "", (char *) lfirst(cell));
-	return text.data;
-}
-
-static char *
-quoted_alias(const ExplainState *es, Index index)
-{
-	const char *alias = list_nth(es->rtable_names, (int) index - 1);
-
-	return pstrdup(
-	    quote_identifier(alias != NULL ? alias : rt_fetch(index, es->rtable)->eref->aliasname));
-}
-
-/* A partition goes by the name of its table. Members follow their parents in the list. */
-static char *
 table_name(const ExplainState *es, const PlanState *scan)
 {
-	const List *members = es->pstmt->appendRelations;
-	Index index = ((const Scan *) scan->plan)->scanrelid;
+	int index = parent_table(es, (int) ((const Scan *) scan->plan)->scanrelid);
 
-	for (int i = list_length(members) - 1; i >= 0; i--)
-	{
-		const AppendRelInfo *member = list_nth(members, i);
-
-		if (member->child_relid == index && OidIsValid(member->parent_reloid))
-			index = member->parent_relid;
-	}
-	return quoted_alias(es, index);
+	return text_aliases(es, bms_make_singleton(index));
 }
 
 /* Such as "sales (day, shop)", for each table that the join filters, or that it prunes. */
@@ -87,8 +57,8 @@ target_names(const ExplainState *es, const FilterReport *report, bool are_pruned
 			columns =
 			    lappend(columns, pstrdup(lfirst(column) != NULL ? quote_identifier(lfirst(column))
 			                                                    : "an expression"));
-		names = with_name(names,
-		                  psprintf("%s (%s)", table_name(es, target->scan), joined_names(columns)));
+		names = with_name(
+		    names, psprintf("%s (%s)", table_name(es, target->scan), join_strings(columns, ", ")));
 	}
 	return names;
 }
@@ -129,10 +99,16 @@ add_details(const ExplainState *es, TreeNode *node, const List *reports)
 		if (((const FilterReport *) lfirst(cell))->join == node->state)
 			add_join_details(es, node, lfirst(cell));
 	if (node->actual_loops > 0 && removed >= 0)
-		detail_add_number(&node->details, "Rows Removed by Runtime Filter",
-		                  removed / node->actual_loops, DETAIL_ANALYZE);
+	{
+		node->removed_rows = removed / node->actual_loops;
+		detail_add_number(&node->details, "Rows Removed by Runtime Filter", node->removed_rows,
+		                  DETAIL_ANALYZE);
+	}
 	else if (node->actual_loops > 0 && runtime_filter_has_reduced(node->state))
+	{
+		node->is_reduced = true;
 		detail_add_string(&node->details, "Reduced By", "runtime filters", DETAIL_ANALYZE);
+	}
 	foreach (cell, list_concat_copy(node->inputs, node->subplans))
 		add_details(es, lfirst(cell), reports);
 }

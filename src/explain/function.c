@@ -8,6 +8,9 @@
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 
+#include "explain/function.h"
+#include "explain/option.h"
+
 PG_FUNCTION_INFO_V1(cbo_explain);
 
 void
@@ -57,20 +60,21 @@ is_explainable(const Node *statement)
 	}
 }
 
-static void
-check_query(char *query)
+Node *
+explainable_statement(char *query)
 {
 	Node *statement = parse_statement(query);
 
 	if (statement == NULL)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		                errmsg("query must be exactly one statement"),
-		                errhint("Call cbo.explain once for each statement.")));
+		                errhint("Call the function once for each statement.")));
 	if (!is_explainable(statement))
 		ereport(ERROR,
 		        (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		         errmsg("cannot explain %s", CreateCommandName(statement)),
 		         errhint("Pass a statement that EXPLAIN accepts, without the word EXPLAIN.")));
+	return statement;
 }
 
 /*
@@ -93,25 +97,33 @@ explain_command(const char *options)
 	return command;
 }
 
+List *
+explain_output(const char *command)
+{
+	int outcome = SPI_execute(command, false, 0);
+	List *lines = NIL;
+
+	if (outcome != SPI_OK_UTILITY || SPI_tuptable == NULL)
+		elog(ERROR, "EXPLAIN failed: %s", SPI_result_code_string(outcome));
+	for (uint64 i = 0; i < SPI_tuptable->numvals; i++)
+		lines = lappend(lines, SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1));
+	return lines;
+}
+
 Datum
 cbo_explain(PG_FUNCTION_ARGS)
 {
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	char *query = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	const char *command = explain_command(text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	ListCell *cell;
 
-	check_query(query);
+	explainable_statement(query);
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	SPI_connect();
-
-	int outcome = SPI_execute(psprintf("%s %s", command, query), false, 0);
-
-	if (outcome != SPI_OK_UTILITY || SPI_tuptable == NULL)
-		elog(ERROR, "EXPLAIN failed: %s", SPI_result_code_string(outcome));
-	for (uint64 i = 0; i < SPI_tuptable->numvals; i++)
+	foreach (cell, explain_output(psprintf("%s %s", command, query)))
 	{
-		Datum line =
-		    CStringGetTextDatum(SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1));
+		Datum line = CStringGetTextDatum(lfirst(cell));
 		bool is_null = false;
 
 		tuplestore_putvalues(result->setResult, result->setDesc, &line, &is_null);

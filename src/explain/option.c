@@ -19,7 +19,9 @@
 #include "tcop/utility.h"
 
 #include "compat.h"
+#include "explain/dot.h"
 #include "explain/filters.h"
+#include "explain/function.h"
 #include "explain/option.h"
 #include "explain/print.h"
 #include "matview/execution.h"
@@ -34,6 +36,12 @@ typedef struct RecordedPlan
 	Decisions *decisions;
 } RecordedPlan;
 
+typedef struct Observer
+{
+	SectionObserver function;
+	void *context;
+} Observer;
+
 /* An EXPLAIN (CBO) in progress. */
 typedef struct Request
 {
@@ -46,9 +54,12 @@ typedef struct Request
 	const char *source_text;
 	List *plans; /* RecordedPlan, newest first */
 	const char *note;
+	StringInfo drawing; /* under FORMAT DOT, which replaces all other output */
+	Observer observer;
 } Request;
 
 static Request *request = NULL;
+static Observer next_observer; /* for the next request */
 
 static ProcessUtility_hook_type next_process_utility;
 static ExplainOneQuery_hook_type next_explain_one_query;
@@ -75,6 +86,24 @@ stand_in_query(void)
 	query->canSetTag = true;
 	query->jointree = makeFromExpr(NIL, NULL);
 	return (Node *) query;
+}
+
+/* PostgreSQL writes text, without a summary to follow, and the drawing takes its place. */
+static bool
+take_dot_format(List **options)
+{
+	DefElem *format = NULL;
+	ListCell *cell;
+
+	foreach (cell, *options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "format") == 0)
+			format = lfirst(cell);
+	if (format == NULL || strcmp(defGetString(format), "dot") != 0)
+		return false;
+	*options = lappend(list_delete_ptr(*options, format),
+	                   makeDefElem("summary", (Node *) makeBoolean(false), -1));
+	*options = lappend(*options, makeDefElem("format", (Node *) makeString("text"), -1));
+	return true;
 }
 
 static void explain_one_query(Query *query, int cursor_options, IntoClause *into, ExplainState *es,
@@ -120,6 +149,10 @@ take_request(PlannedStmt **statement)
 
 	taken->memory = CurrentMemoryContext;
 	taken->is_plain = !is_wanted;
+	taken->observer = next_observer;
+	next_observer = (Observer){0};
+	if (is_wanted && take_dot_format(&explain->options))
+		taken->drawing = makeStringInfo();
 	if (find_execute(utility) != NULL)
 	{
 		taken->execute = utility;
@@ -229,7 +262,7 @@ plan_with_record(Query *query, const char *text, int cursor_options, ParamListIn
 	if (request == NULL || request->is_plain || request->es == NULL || text != request->source_text)
 		return next_planner(query, text, cursor_options, params);
 
-	Recording *recording = record_start(request->memory);
+	Recording *recording = record_start(request->memory, request->es->costs);
 	PlannedStmt *volatile plan;
 
 	PG_TRY();
@@ -270,13 +303,21 @@ find_decisions(const PlannedStmt *plan)
 }
 
 static void
-print_section(const QueryDesc *query)
+deliver_section(ExplainState *es, const QueryDesc *query)
 {
-	const Decisions *decisions = find_decisions(query->plannedstmt);
-	TreeNode *tree = explain_build_tree(query, decisions);
+	Section section =
+	    explain_build_section(es, query, find_decisions(query->plannedstmt), request->note);
 
-	explain_add_filter_details(request->es, tree);
-	explain_print_section(request->es, decisions, tree, request->note);
+	if (request->observer.function != NULL)
+		request->observer.function(es, &section, request->observer.context);
+	else if (request->drawing == NULL)
+		explain_print_section(es, &section);
+	else
+	{
+		explain_print_dot(request->drawing, es, section.tree, section.details);
+		resetStringInfo(es->str);
+		appendStringInfoString(es->str, request->drawing->data);
+	}
 }
 
 static void
@@ -288,10 +329,28 @@ executor_end(QueryDesc *query)
 		if (request->is_plain)
 			explain_print_filters(request->es, query);
 		else
-			print_section(query);
+			deliver_section(request->es, query);
 		request->es->pstmt = NULL;
 	}
 	next_executor_end(query);
+}
+
+List *
+explain_observed(const char *command, SectionObserver observer, void *context)
+{
+	List *volatile lines;
+
+	next_observer = (Observer){observer, context};
+	PG_TRY();
+	{
+		lines = explain_output(command);
+	}
+	PG_FINALLY();
+	{
+		next_observer = (Observer){0};
+	}
+	PG_END_TRY();
+	return lines;
 }
 
 void

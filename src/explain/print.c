@@ -1,16 +1,12 @@
 /* Prints the CBO section: as lines of text, or as properties in the structured formats. */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "miscadmin.h"
-#include "parser/parsetree.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "explain/detail.h"
 #include "explain/hint_lines.h"
+#include "explain/names.h"
 #include "explain/print.h"
 
 /* Why pg_cbo decided nothing about the statement; NULL if it did. */
@@ -24,55 +20,6 @@ aside_reason(const Decisions *decisions)
 	if (decisions->asides != NIL)
 		return ((const AsideNote *) linitial(decisions->asides))->reason;
 	return "pg_cbo found no join to order and no estimate to change";
-}
-
-/* The name in PostgreSQL's plan, which is unique; or the query's, if the plan does not show it. */
-static char *
-alias_of(const ExplainState *es, int index)
-{
-	char *alias = list_nth(es->rtable_names, index - 1);
-
-	return alias != NULL ? alias : rt_fetch(index, es->rtable)->eref->aliasname;
-}
-
-static List *
-aliases_of(const ExplainState *es, Relids relids)
-{
-	List *aliases = NIL;
-	int index = -1;
-
-	while ((index = bms_next_member(relids, index)) >= 0)
-		aliases = lappend(aliases, alias_of(es, index));
-	return aliases;
-}
-
-/* The table or the WITH query behind an alias; NULL for a subquery, a function and the like. */
-static const char *
-real_name_of(const ExplainState *es, int index)
-{
-	const RangeTblEntry *rte = rt_fetch(index, es->rtable);
-
-	if (rte->rtekind == RTE_RELATION)
-		return get_rel_name(rte->relid);
-	return rte->rtekind == RTE_CTE ? rte->ctename : NULL;
-}
-
-/* NULL unless VERBOSE asks for it. */
-static const char *
-schema_of(const ExplainState *es, int index)
-{
-	const RangeTblEntry *rte = rt_fetch(index, es->rtable);
-
-	if (!es->verbose || rte->rtekind != RTE_RELATION)
-		return NULL;
-	return get_namespace_name_or_temp(get_rel_namespace(rte->relid));
-}
-
-/* An average over loops may have a fraction. */
-static int
-decimals_for(double rows)
-{
-	return rows == floor(rows) ? 0 : 2;
 }
 
 /* ---- Text ---- */
@@ -92,54 +39,13 @@ text_property(const ExplainState *es, const char *label, const char *value)
 	appendStringInfo(es->str, "%s: %s\n", label, value);
 }
 
-static char *
-text_aliases(const ExplainState *es, Relids relids)
-{
-	List *aliases = aliases_of(es, relids);
-	StringInfoData text;
-	ListCell *cell;
-
-	initStringInfo(&text);
-	foreach (cell, aliases)
-		appendStringInfo(&text, "%s%s", text.len > 0 ? ", " : "", quote_identifier(lfirst(cell)));
-	return text.data;
-}
-
-static void
-text_scanned_table(const ExplainState *es, int index)
-{
-	const char *schema = schema_of(es, index);
-	const char *name = real_name_of(es, index);
-	const char *alias = alias_of(es, index);
-
-	if (name != NULL)
-		appendStringInfo(es->str, " %s", quote_qualified_identifier(schema, name));
-	if (name == NULL || strcmp(name, alias) != 0)
-		appendStringInfo(es->str, " %s", quote_identifier(alias));
-}
-
-static void
-text_node_title(const ExplainState *es, const TreeNode *node)
-{
-	if (node->subplan != NULL)
-		appendStringInfo(es->str, "%s: ", node->subplan);
-	if (node->join_type != NULL)
-		appendStringInfo(es->str, "%s ", node->join_type);
-	appendStringInfoString(es->str, node->operation);
-	if (node->scanned != 0)
-		text_scanned_table(es, node->scanned);
-	else if (!bms_is_empty(node->relids) && (node->join_type != NULL || node->inputs == NIL))
-		appendStringInfo(es->str, " %s", text_aliases(es, node->relids));
-	if (node->algorithm != NULL)
-		appendStringInfo(es->str, " [%s%s]", node->is_parallel ? "parallel " : "", node->algorithm);
-}
-
 static void
 text_node_numbers(const ExplainState *es, const TreeNode *node)
 {
 	if (es->costs)
-		appendStringInfo(es->str, "  (rows=%.0f cost=%.2f source=%s)", node->rows, node->cost,
-		                 node->source);
+		appendStringInfo(es->str, "  (rows=%.0f cost=%.2f cpu=%.0f io=%.0f network=%.0f source=%s)",
+		                 node->rows, node->cost, node->parts.cpu, node->parts.io,
+		                 node->parts.network, node->source);
 	if (!es->analyze)
 		return;
 	if (node->actual_loops == 0)
@@ -147,30 +53,19 @@ text_node_numbers(const ExplainState *es, const TreeNode *node)
 	else
 		appendStringInfo(es->str, " (actual rows=%.*f loops=%.0f)", decimals_for(node->actual_rows),
 		                 node->actual_rows, node->actual_loops);
+	if (node->wrong_by > 0)
+		appendStringInfo(es->str, "  <== WRONG by %.0fx", node->wrong_by);
 }
 
 static void
 text_details(const ExplainState *es, const List *details, int depth)
 {
 	ListCell *cell;
-	ListCell *string;
 
-	foreach (cell, details)
+	foreach (cell, detail_lines(details, es))
 	{
-		const Detail *detail = lfirst(cell);
-
-		if (!detail_is_shown(detail, es))
-			continue;
-		foreach (string, detail->strings)
-		{
-			start_line(es, depth);
-			appendStringInfo(es->str, "%s: %s\n", detail->key, (char *) lfirst(string));
-		}
-		if (detail->kind != DETAIL_NUMBER)
-			continue;
 		start_line(es, depth);
-		appendStringInfo(es->str, "%s: %.*f\n", detail->key, decimals_for(detail->number),
-		                 detail->number);
+		appendStringInfo(es->str, "%s\n", (char *) lfirst(cell));
 	}
 }
 
@@ -182,7 +77,7 @@ text_node(const ExplainState *es, const TreeNode *node, int depth)
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
 	start_line(es, depth);
-	text_node_title(es, node);
+	appendStringInfoString(es->str, node_title(es, node));
 	text_node_numbers(es, node);
 	appendStringInfoChar(es->str, '\n');
 	text_details(es, node->details, depth + 2);
@@ -203,6 +98,14 @@ text_search(const ExplainState *es, const SearchNote *search)
 		appendStringInfo(es->str, ", " INT64_FORMAT " of " INT64_FORMAT " steps", search->steps,
 		                 search->budget_steps);
 	appendStringInfoChar(es->str, '\n');
+	if (es->costs && search->runner_up != NULL)
+	{
+		start_line(es, 2);
+		appendStringInfo(es->str, "Runner-up: %s", search->runner_up);
+		if (search->runner_up_ratio > 0)
+			appendStringInfo(es->str, ", at %.2f times the cost", search->runner_up_ratio);
+		appendStringInfoChar(es->str, '\n');
+	}
 }
 
 static void
@@ -238,9 +141,9 @@ text_decisions(const ExplainState *es, const Decisions *decisions)
 }
 
 static void
-text_section(const ExplainState *es, const Decisions *decisions, const TreeNode *tree,
-             const char *note)
+text_section(const ExplainState *es, const Section *section)
 {
+	const Decisions *decisions = section->decisions;
 	const char *reason = aside_reason(decisions);
 	ListCell *cell;
 
@@ -248,11 +151,12 @@ text_section(const ExplainState *es, const Decisions *decisions, const TreeNode 
 	appendStringInfoString(es->str, "CBO:\n");
 	text_property(es, "Planner", reason == NULL ? "pg_cbo" : "postgres");
 	text_property(es, "Reason", reason);
-	text_property(es, "Note", note);
+	text_property(es, "Note", section->note);
 	text_decisions(es, decisions);
 	start_line(es, 1);
 	appendStringInfoString(es->str, "Tree:\n");
-	text_node(es, tree, 2);
+	text_node(es, section->tree, 2);
+	text_details(es, section->details, 1);
 	foreach (cell, decisions->warnings)
 		text_property(es, "Warning", lfirst(cell));
 }
@@ -293,6 +197,9 @@ number_properties(ExplainState *es, const TreeNode *node)
 	{
 		ExplainPropertyFloat("Rows", NULL, node->rows, 0, es);
 		ExplainPropertyFloat("Cost", NULL, node->cost, 2, es);
+		ExplainPropertyFloat("CPU Cost", NULL, node->parts.cpu, 2, es);
+		ExplainPropertyFloat("I/O Cost", NULL, node->parts.io, 2, es);
+		ExplainPropertyFloat("Network Cost", NULL, node->parts.network, 2, es);
 		ExplainPropertyText("Source", node->source, es);
 	}
 	if (es->analyze)
@@ -301,27 +208,8 @@ number_properties(ExplainState *es, const TreeNode *node)
 		                     decimals_for(node->actual_rows), es);
 		ExplainPropertyFloat("Actual Loops", NULL, node->actual_loops, 0, es);
 	}
-}
-
-static void
-detail_properties(ExplainState *es, const List *details)
-{
-	ListCell *cell;
-
-	foreach (cell, details)
-	{
-		const Detail *detail = lfirst(cell);
-
-		if (!detail_is_shown(detail, es))
-			continue;
-		if (detail->kind == DETAIL_NUMBER)
-			ExplainPropertyFloat(detail->key, NULL, detail->number, decimals_for(detail->number),
-			                     es);
-		else if (detail->kind == DETAIL_STRING)
-			ExplainPropertyText(detail->key, linitial(detail->strings), es);
-		else
-			ExplainPropertyList(detail->key, detail->strings, es);
-	}
+	if (node->wrong_by > 0)
+		ExplainPropertyFloat("Wrong By", NULL, node->wrong_by, 0, es);
 }
 
 static void
@@ -373,6 +261,12 @@ search_properties(ExplainState *es, const void *item)
 		ExplainPropertyInteger("Steps", NULL, search->steps, es);
 		ExplainPropertyInteger("Budget Steps", NULL, search->budget_steps, es);
 	}
+	if (es->costs && search->runner_up != NULL)
+	{
+		ExplainPropertyText("Runner-up", search->runner_up, es);
+		if (search->runner_up_ratio > 0)
+			ExplainPropertyFloat("Runner-up Cost Ratio", NULL, search->runner_up_ratio, 2, es);
+	}
 }
 
 static void
@@ -385,15 +279,15 @@ aside_properties(ExplainState *es, const void *item)
 }
 
 static void
-structured_section(ExplainState *es, const Decisions *decisions, const TreeNode *tree,
-                   const char *note)
+structured_section(ExplainState *es, const Section *section)
 {
+	const Decisions *decisions = section->decisions;
 	const char *reason = aside_reason(decisions);
 
 	ExplainOpenGroup("CBO", "CBO", true, es);
 	ExplainPropertyText("Planner", reason == NULL ? "pg_cbo" : "postgres", es);
 	optional_property(es, "Reason", reason);
-	optional_property(es, "Note", note);
+	optional_property(es, "Note", section->note);
 	object_list(es, "Rewrites", "Rewrite", decisions->rewrites, rewrite_properties);
 	if (es->verbose && decisions->unused_views != NIL)
 		object_list(es, "Views Not Used", "View", decisions->unused_views, rewrite_properties);
@@ -402,18 +296,18 @@ structured_section(ExplainState *es, const Decisions *decisions, const TreeNode 
 	object_list(es, "Searches", "Search", decisions->searches, search_properties);
 	object_list(es, "Stood Aside", "Join", decisions->asides, aside_properties);
 	ExplainOpenGroup("Tree", "Tree", true, es);
-	node_properties(es, tree);
+	node_properties(es, section->tree);
 	ExplainCloseGroup("Tree", "Tree", true, es);
+	detail_properties(es, section->details);
 	ExplainPropertyList("Warnings", decisions->warnings, es);
 	ExplainCloseGroup("CBO", "CBO", true, es);
 }
 
 void
-explain_print_section(ExplainState *es, const Decisions *decisions, const TreeNode *tree,
-                      const char *note)
+explain_print_section(ExplainState *es, const Section *section)
 {
 	if (es->format == EXPLAIN_FORMAT_TEXT)
-		text_section(es, decisions, tree, note);
+		text_section(es, section);
 	else
-		structured_section(es, decisions, tree, note);
+		structured_section(es, section);
 }

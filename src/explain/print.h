@@ -4,10 +4,9 @@
 
 #include "commands/explain.h"
 
-#include "explain/tree.h"
+#include "explain/section.h"
 
 /* Follows PostgreSQL's own plan, whose names for the tables it uses. "note" may be NULL. */
-extern void explain_print_section(struct ExplainState *es, const Decisions *decisions,
-                                  const TreeNode *tree, const char *note);
+extern void explain_print_section(struct ExplainState *es, const Section *section);
 
 #endif

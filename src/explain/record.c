@@ -36,6 +36,7 @@ struct Recording
 	Recording *outer;
 	MemoryContext memory;
 	int planner_depth;
+	bool wants_reasons;
 	List *notes;
 };
 
@@ -52,12 +53,13 @@ typedef struct FlatEntry
 static Recording *current = NULL;
 
 Recording *
-record_start(MemoryContext memory)
+record_start(MemoryContext memory, bool wants_reasons)
 {
 	Recording *recording = palloc0(sizeof(Recording));
 
 	recording->outer = current;
 	recording->memory = memory;
+	recording->wants_reasons = wants_reasons;
 	current = recording;
 	return recording;
 }
@@ -88,6 +90,12 @@ record_is_active(void)
 	return current != NULL && current->planner_depth == 1;
 }
 
+bool
+record_wants_reasons(void)
+{
+	return record_is_active() && current->wants_reasons;
+}
+
 static Note *
 add_note(NoteKind kind, PlannerInfo *root, Relids relids, const char *text)
 {
@@ -106,8 +114,14 @@ add_note(NoteKind kind, PlannerInfo *root, Relids relids, const char *text)
 void
 record_search(PlannerInfo *root, const SearchNote *note)
 {
-	if (record_is_active())
-		add_note(NOTE_SEARCH, root, note->relids, note->strategy)->search = *note;
+	if (!record_is_active())
+		return;
+
+	Note *added = add_note(NOTE_SEARCH, root, note->relids, note->strategy);
+
+	added->search = *note;
+	if (note->runner_up != NULL)
+		added->search.runner_up = MemoryContextStrdup(current->memory, note->runner_up);
 }
 
 void
@@ -115,6 +129,25 @@ record_estimate(PlannerInfo *root, const RelOptInfo *rel, const char *source)
 {
 	if (record_is_active())
 		add_note(NOTE_ESTIMATE, root, rel->relids, source)->rows = rel->rows;
+}
+
+/* Belongs to the relation's latest estimate. */
+void
+record_arithmetic(PlannerInfo *root, const RelOptInfo *rel, const char *arithmetic)
+{
+	if (!record_is_active() || arithmetic == NULL)
+		return;
+	for (int i = list_length(current->notes) - 1; i >= 0; i--)
+	{
+		Note *note = list_nth(current->notes, i);
+
+		if (note->kind == NOTE_ESTIMATE && note->root == root &&
+		    bms_equal(note->relids, rel->relids))
+		{
+			note->detail = MemoryContextStrdup(current->memory, arithmetic);
+			return;
+		}
+	}
 }
 
 void
@@ -290,7 +323,7 @@ file_note(Decisions *decisions, const Note *note, Relids relids)
 		}
 		case NOTE_ESTIMATE:
 		{
-			EstimateNote estimate = {relids, note->rows, note->text};
+			EstimateNote estimate = {relids, note->rows, note->text, note->detail};
 
 			decisions->estimates =
 			    lappend(decisions->estimates, copy_of(&estimate, sizeof(estimate)));

@@ -16,6 +16,8 @@ typedef struct SearchNote
 	const char *strategy; /* "exact", "linearized" or "greedy" */
 	int64 steps;
 	int64 budget_steps;
+	const char *runner_up;  /* the next cheapest tree, or NULL */
+	double runner_up_ratio; /* of its cost to the chosen one's; 0 if unknown */
 } SearchNote;
 
 typedef struct HintNote
@@ -34,10 +36,14 @@ extern void record_planner_leave(void);
 
 extern bool record_is_active(void);
 
+/* Will the reasons behind the figures be shown? They take time to work out. */
+extern bool record_wants_reasons(void);
+
 /* These do nothing unless the record is active. They copy what they keep. */
 extern void record_search(PlannerInfo *root, const SearchNote *note);
 extern void record_estimate(PlannerInfo *root, const RelOptInfo *rel, const char *source);
 extern void record_hint(const HintNote *note);
+extern void record_arithmetic(PlannerInfo *root, const RelOptInfo *rel, const char *arithmetic);
 extern void record_warning(const char *message);
 extern void record_unused_view(const char *name, const char *reason);
 extern void record_rewrite(const char *name, const char *detail); /* detail may be NULL */

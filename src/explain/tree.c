@@ -9,7 +9,6 @@
 
 #include "compat.h"
 #include "explain/detail.h"
-#include "explain/join_strategy.h"
 #include "explain/tree.h"
 #include "runtime/conditional.h"
 #include "runtime/reexecution_report.h"
@@ -35,6 +34,7 @@ typedef struct Place
 	Builder *builder;
 	const PlanState *gather; /* that starts the workers which run it, or NULL */
 	bool is_in_append;
+	bool is_probed; /* it runs for each outer row of a nested loop, with that row's keys */
 } Place;
 
 typedef struct InputSearch
@@ -379,6 +379,19 @@ rows_of_all_processes(Place place, const TreeNode *node, const Plan *plan,
 }
 
 static void
+add_arithmetic(Place place, TreeNode *node, const EstimateNote *estimate)
+{
+	if (estimate == NULL || estimate->arithmetic == NULL ||
+	    (place.is_in_append && node->scanned == 0))
+		return;
+	detail_add_string(&node->details, "Estimate",
+	                  place.is_probed
+	                      ? psprintf("one probe of %.0f = %s", estimate->rows, estimate->arithmetic)
+	                      : estimate->arithmetic,
+	                  DETAIL_COSTS);
+}
+
+static void
 add_estimate(Place place, TreeNode *node, const Plan *plan)
 {
 	bool is_relation = scan_algorithm(plan) != NULL || node->join_type != NULL ||
@@ -386,6 +399,13 @@ add_estimate(Place place, TreeNode *node, const Plan *plan)
 	const EstimateNote *estimate = is_relation ? find_estimate(place.builder, node->relids) : NULL;
 
 	node->source = estimate != NULL ? estimate->source : DEFAULT_SOURCE;
+	node->is_whole_relation =
+	    is_relation && !place.is_probed && !bms_is_empty(node->relids) &&
+	    (!place.is_in_append || (node->scanned != 0 && place.builder->parents[node->scanned] == 0));
+	add_arithmetic(place, node,
+	               node->scanned != 0
+	                   ? find_estimate(place.builder, bms_make_singleton(node->scanned))
+	                   : estimate);
 	node->cost = plan->total_cost;
 	node->rows =
 	    node->is_parallel ? rows_of_all_processes(place, node, plan, estimate) : plan->plan_rows;
@@ -427,7 +447,7 @@ collect_input(PlanState *state, void *context)
 	return false;
 }
 
-static List *
+List *
 input_states(PlanState *state)
 {
 	InputSearch search = {state, NIL};
@@ -489,7 +509,11 @@ build_inputs(Place place, PlanState *state)
 		place.gather = state;
 	place.is_in_append |= is_append(state->plan);
 	foreach (cell, inputs)
+	{
+		place.is_probed |= IsA(state, NestLoopState) && lfirst(cell) == innerPlanState(state) &&
+		                   ((const NestLoop *) state->plan)->nestParams != NIL;
 		nodes = lappend(nodes, build_node(place, lfirst(cell)));
+	}
 	return nodes;
 }
 
@@ -562,8 +586,19 @@ explain_build_tree(const QueryDesc *query, const Decisions *decisions)
 
 		builder.parents[member->child_relid] = (int) member->parent_relid;
 	}
-	TreeNode *tree = build_node((Place){.builder = &builder}, query->planstate);
+	return build_node((Place){.builder = &builder}, query->planstate);
+}
 
-	explain_join_strategies(tree);
-	return tree;
+List *
+tree_nodes(TreeNode *tree)
+{
+	List *nodes = list_make1(tree);
+
+	for (int i = 0; i < list_length(nodes); i++)
+	{
+		const TreeNode *node = list_nth(nodes, i);
+
+		nodes = list_concat(list_concat(nodes, node->inputs), node->subplans);
+	}
+	return nodes;
 }

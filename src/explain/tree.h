@@ -6,6 +6,15 @@
 
 #include "explain/decisions.h"
 
+struct ExplainState;
+
+typedef struct CostParts
+{
+	Cost cpu;
+	Cost io;
+	Cost network; /* from foreign servers and from workers */
+} CostParts;
+
 typedef struct TreeNode
 {
 	const char *operation; /* "Scan", "Join", "Aggregate", ... */
@@ -18,10 +27,15 @@ typedef struct TreeNode
 	/* Rows are those of one loop, summed over the processes that share it. */
 	double rows;
 	Cost cost;
+	CostParts parts;
 	const char *source;
+	bool is_whole_relation; /* a table or a join of tables, and no probe or partition of it */
 	bool is_parallel;
 	double actual_rows;
 	double actual_loops; /* 0 if it never ran */
+	double removed_rows; /* by runtime filters, at this scan */
+	bool is_reduced;     /* by runtime filters further down */
+	double wrong_by;     /* a factor, on the lowest node that is badly wrong; otherwise 0 */
 
 	PlanState *state;
 	int batches;   /* of a hash join that ran, otherwise 0 */
@@ -33,5 +47,11 @@ typedef struct TreeNode
 
 /* Call it before ExecutorEnd, once EXPLAIN has printed the plan and so finished its counts. */
 extern TreeNode *explain_build_tree(const QueryDesc *query, const Decisions *decisions);
+
+/* The node and all below it, subplans too. */
+extern List *tree_nodes(TreeNode *tree);
+
+/* The executor's nodes that feed this one, without its subplans. */
+extern List *input_states(PlanState *state);
 
 #endif

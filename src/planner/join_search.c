@@ -35,6 +35,7 @@
 #include "planner/parallel_rival.h"
 #include "planner/planning.h"
 #include "planner/problem_builder.h"
+#include "planner/reasons.h"
 #include "planner/scan_paths.h"
 #include "rewrite/aggregate_placement.h"
 #include "search/search.h"
@@ -383,11 +384,32 @@ stand_aside(PlannerInfo *root, List *inputs, const char *reason)
 	return NULL;
 }
 
-RelOptInfo *
-plan_join(PlannerInfo *root, List *inputs)
+static void
+record_round(const Round *round, const RelOptInfo *join, int64 steps)
 {
 	static const char *const strategy_names[] = {
 	    [SEARCH_EXACT] = "exact", [SEARCH_LINEARIZED] = "linearized", [SEARCH_GREEDY] = "greedy"};
+	SearchNote note = {.relids = join->relids,
+	                   .nrels = round->problem->graph.nrels,
+	                   .strategy = strategy_names[round->result.strategy],
+	                   .steps = steps,
+	                   .budget_steps = budget_steps()};
+	ListCell *cell;
+
+	if (record_wants_reasons())
+	{
+		foreach (cell, round->placement == NULL ? round->proposals : NIL)
+			record_join_arithmetic(round->problem, round->estimator,
+			                       ((Proposal *) lfirst(cell))->tree);
+		find_runner_up(round->problem, &round->request, &round->result, round->placement != NULL,
+		               &note);
+	}
+	record_search(round->problem->root, &note);
+}
+
+RelOptInfo *
+plan_join(PlannerInfo *root, List *inputs)
+{
 	const char *reason = reason_to_stand_aside(inputs);
 	int64 steps_before = current_planning()->steps_spent;
 	SearchOutcome outcome;
@@ -437,9 +459,7 @@ plan_join(PlannerInfo *root, List *inputs)
 		size_groups_of_join(round);
 		consider_bucket_aggregation(root, join);
 	}
-	record_search(root,
-	              &(SearchNote){join->relids, problem->graph.nrels,
-	                            strategy_names[round->result.strategy],
-	                            current_planning()->steps_spent - steps_before, budget_steps()});
+	if (record_is_active())
+		record_round(round, join, current_planning()->steps_spent - steps_before);
 	return join;
 }

@@ -8,6 +8,7 @@
 #include "optimizer/paths.h"
 
 #include "compat.h"
+#include "estimate/arithmetic.h"
 #include "estimate/table.h"
 #include "explain/record.h"
 #include "planner/page_cost.h"
@@ -149,6 +150,14 @@ set_rows(RelOptInfo *rel, double rows)
 	rel->rows = clamp_row_est(rows);
 }
 
+static void
+record_scan(PlannerInfo *root, const ScanEstimate *scan)
+{
+	record_estimate(root, scan->rel, scan->source);
+	if (record_wants_reasons())
+		record_arithmetic(root, scan->rel, scan_arithmetic(scan));
+}
+
 /* Returns whether the relation has new paths. */
 static bool
 apply_to_leaf(PlannerInfo *root, const ScanEstimate *scan)
@@ -160,7 +169,7 @@ apply_to_leaf(PlannerInfo *root, const ScanEstimate *scan)
 	if (is_table)
 		rel->tuples = Max(scan->table_rows, 1);
 	set_rows(rel, scan->rows);
-	record_estimate(root, rel, scan->source);
+	record_scan(root, scan);
 	if (!is_table || (factor < REBUILD_FACTOR && factor > 1 / REBUILD_FACTOR) ||
 	    !has_only_ordinary_paths(rel))
 		return false;
@@ -225,5 +234,5 @@ apply_scan_estimate(PlannerInfo *root, const ScanEstimate *scan)
 
 	/* Each leaf is rounded up to one row, which many of them would add up. */
 	set_rows(scan->rel, scan->rows);
-	record_estimate(root, scan->rel, scan->source);
+	record_scan(root, scan);
 }

@@ -246,19 +246,7 @@ outcome_details(const AnswerState *state)
 static void
 explain_answer(CustomScanState *scan, List *ancestors, ExplainState *es)
 {
-	ListCell *cell;
-
-	foreach (cell, outcome_details((AnswerState *) scan))
-	{
-		const Detail *detail = lfirst(cell);
-
-		if (!detail_is_shown(detail, es))
-			continue;
-		if (detail->kind == DETAIL_NUMBER)
-			ExplainPropertyInteger(detail->key, NULL, (int64) detail->number, es);
-		else
-			ExplainPropertyText(detail->key, linitial(detail->strings), es);
-	}
+	detail_properties(es, outcome_details((AnswerState *) scan));
 }
 
 static const CustomExecMethods answer_execution = {.CustomName = "Answer from Statistics",
