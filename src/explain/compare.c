@@ -243,6 +243,21 @@ report_runs(const ReturnSetInfo *result, Side *theirs, Side *ours, const char *q
 	add_row(result, "result", result_in_words(&theirs->run), result_in_words(&ours->run), BY_TEXT);
 }
 
+/* For a clear message. What this misses, the read-only transaction stops. */
+static bool
+only_reads(const Node *statement)
+{
+	const SelectStmt *select = (const SelectStmt *) statement;
+	ListCell *cell;
+
+	if (!IsA(statement, SelectStmt) || select->intoClause != NULL || select->lockingClause != NIL)
+		return false;
+	foreach (cell, select->withClause != NULL ? select->withClause->ctes : NIL)
+		if (!IsA(lfirst_node(CommonTableExpr, cell)->ctequery, SelectStmt))
+			return false;
+	return true;
+}
+
 Datum
 cbo_compare(PG_FUNCTION_ARGS)
 {
@@ -253,10 +268,9 @@ cbo_compare(PG_FUNCTION_ARGS)
 	Side theirs = {.is_enabled = false};
 	Side ours = {.is_enabled = true};
 
-	if (is_to_run &&
-	    (!IsA(statement, SelectStmt) || ((const SelectStmt *) statement)->intoClause != NULL))
+	if (is_to_run && !only_reads(statement))
 		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
-		        errmsg("cbo.compare runs only SELECT statements"),
+		        errmsg("cbo.compare runs only SELECT statements that write and lock nothing"),
 		        errhint("Leave out \"run\" to compare the plans alone."));
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	SPI_connect();
