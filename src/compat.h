@@ -260,7 +260,6 @@ compat_set_foreign_relids(ForeignScan *scan, Bitmapset *relids)
 
 /* ---- Query trees ---- */
 
-#include "nodes/plannodes.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
