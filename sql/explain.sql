@@ -37,7 +37,7 @@ RETURNS TABLE (operation text, relation text, tables text, source text) LANGUAGE
 $$;
 -- The lines of the section, with the numbers that depend on the server masked.
 CREATE FUNCTION lines(query text, options text) RETURNS SETOF text LANGUAGE sql AS $$
-    SELECT regexp_replace(regexp_replace(line, 'cost=.* source', 'cost=N source'),
+    SELECT regexp_replace(regexp_replace(line, '(cost=|, at ).*( source| times)', '\1N\2'),
                           '\d+ of \d+ steps', 'N of N steps')
     FROM (SELECT line, bool_or(line = 'CBO:') OVER (ORDER BY number) AS is_in_section
           FROM cbo.explain(query, options) WITH ORDINALITY AS output (line, number)) AS numbered
