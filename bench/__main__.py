@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import math
 import os
 import signal
 import subprocess
@@ -23,13 +21,13 @@ from bench import (
     workload,
 )
 from bench.arguments import DEFAULT_VERSION, parse_arguments
-from bench.measure import Timing
 from bench.paths import cache_folder
-from bench.report import Json
 from bench.server import Server, libpq_options
 from bench.subplans import subplans_file
 from bench.suites import Options, SuiteRunner
-from bench.workload import DataSet, Query
+from bench.workload import DataSet
+from compare.measure import Timing
+from compare.report import Json, Outcome, Query, QueryLines, number, write_json
 from test.harness import system
 from test.harness.installation import find_installation
 
@@ -71,13 +69,13 @@ def _time_suites(server: Server, arguments: Namespace) -> tuple[Json, bool]:
     print(f"PostgreSQL {server.cluster.installation.version}, {server.configuration} configuration")
     if options.quick:
         print("Quick run: stock's results are recorded ones, except for suspects and fast queries.")
-    lines = report.QueryLines([query for _, queries in selected for query in queries])
-    outcomes: list[report.Outcome] = []
+    lines = QueryLines([query for _, queries in selected for query in queries])
+    outcomes: list[Outcome] = []
     for data_set, queries in selected:
         for outcome in SuiteRunner(server, data_set, options).compare(queries):
             outcomes.append(outcome)
             if not outcome.carried_over:
-                lines.add(len(outcomes), outcome)
+                lines.add(len(outcomes), outcome, outcome.marks())
     if arguments.changed:
         unchanged = sum(outcome.carried_over for outcome in outcomes)
         print(f"{unchanged} plans are unchanged, and count with their previous times and rows.")
@@ -95,7 +93,7 @@ def _record(server: Server, arguments: Namespace) -> Json:
         for query, timing in runner.record(queries):
             if timing.error:
                 raise BenchError(f"stock failed on {query.id}: {timing.error}")
-            system.say(f"{query.id}: {report.number(timing.ms)} ms{' (limit)' * timing.timed_out}")
+            system.say(f"{query.id}: {number(timing.ms)} ms{' (limit)' * timing.timed_out}")
             timings.setdefault(query.suite, []).append(timing)
     return report.print_recorded(timings)
 
@@ -145,22 +143,13 @@ def _run_mode(server: Server, arguments: Namespace) -> tuple[Json, bool]:
     return _time_suites(server, arguments)
 
 
-def _finite(value: object) -> object:
-    """JSON has no infinity and no NaN."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def _measure(server: Server, arguments: Namespace) -> int:
     with server.turn(), server.running(arguments.keep_running):
         results, failed = _run_mode(server, arguments)
     if arguments.json:
         version = server.cluster.installation.version
         context = {"postgresql": version, "config": arguments.config, "set": dict(arguments.set)}
-        arguments.json.write_text(json.dumps(_finite({**context, **results}), indent=1) + "\n")
+        write_json(arguments.json, {**context, **results})
     return int(failed)
 
 

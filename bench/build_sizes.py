@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 
-from bench.report import Json, print_table
 from bench.server import Server
-from bench.session import TimedOut
-from bench.workload import DataSet, Query
+from bench.workload import DataSet
+from compare.report import Json, Query, print_table
+from compare.session import TimedOut
 
 TOLERANCE = 0.25
 

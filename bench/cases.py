@@ -10,13 +10,13 @@ from pathlib import Path
 
 from bench import BenchError
 from bench.load import quote_name
-from bench.measure import FULL, RECHECK, Trial, interleave, is_regression
 from bench.qerror import estimated_rows, q_error
-from bench.report import Json, Outcome, number, print_table, ratio
 from bench.server import Server
-from bench.session import Session
-from bench.verify import Verdict, verify
-from bench.workload import DEFAULT_LIMIT_SECONDS, Query, digest
+from bench.workload import DEFAULT_LIMIT_SECONDS, digest
+from compare.measure import FULL, RECHECK, Trial, interleave, is_regression
+from compare.report import Json, Outcome, Query, number, print_table, ratio
+from compare.session import Session
+from compare.verify import Verdict, verify
 from test.harness import system
 
 _PARTS = re.compile(r"(.*)^-- gather here\s*$(.*)^-- query\s*$(.*)", re.DOTALL | re.MULTILINE)

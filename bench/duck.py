@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from bench import BenchError
-from bench.measure import Timing
 from bench.paths import cache_folder
 from bench.workload import DataSet, digest
+from compare.measure import Timing
 from test.harness import system
 from test.harness.libpq import Row
 

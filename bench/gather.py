@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bench.load import quote_name
-from bench.measure import FULL, Trial, interleave
 from bench.records import Records
-from bench.report import Json, number, print_table, ratio
 from bench.server import Server
-from bench.session import QueryFailed, Session
-from bench.workload import DataSet, Query, digest
+from bench.workload import DataSet, digest
+from compare.measure import FULL, Trial, interleave
+from compare.report import Json, Query, number, print_table, ratio
+from compare.session import QueryFailed, Session
 from test.harness import system
 from test.harness.libpq import quote_literal
 

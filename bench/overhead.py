@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from bench.report import Json, number, print_table
 from bench.server import Server, libpq_options
 from bench.workload import digest
+from compare.report import Json, number, print_table
 from test.harness import system
 from test.harness.cluster import Cluster, temporary_cluster
 

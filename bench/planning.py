@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from bench import BenchError
-from bench.measure import Effort, Trial
 from bench.paths import cache_folder
-from bench.report import Json, number, print_table, ratio
 from bench.server import Server
-from bench.session import Session
 from bench.store import Store
 from bench.suites import Options
 from bench.workload import digest, matches
+from compare.measure import Effort, Trial
+from compare.report import Json, number, print_table, ratio
+from compare.session import Session
 from test.harness import system
 
 DATABASE = "bench_planning"

@@ -6,11 +6,11 @@ import json
 import math
 from collections.abc import Sequence
 
-from bench.report import Json, number, print_table
 from bench.server import Server
-from bench.session import Session
 from bench.subplans import read_subplans
 from bench.workload import DataSet
+from compare.report import Json, number, print_table
+from compare.session import Session
 
 QUANTILES = {"median": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
 SIDES = ("stock", "pg_cbo")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import asdict, replace
 
-from bench.measure import Timing, Trial
 from bench.paths import cache_folder
-from bench.report import Outcome
 from bench.store import Store
-from bench.verify import Verdict
-from bench.workload import DataSet, Query, digest
+from bench.workload import DataSet, digest
+from compare.measure import Timing, Trial
+from compare.report import Outcome, Query
+from compare.verify import Verdict
 from test.harness import system
 from test.harness.libpq import Row
 

@@ -12,8 +12,8 @@ from bench import BenchError
 from bench.cluster import LastingCluster
 from bench.load import load_script, quote_name
 from bench.paths import cache_folder
-from bench.session import Session
 from bench.workload import DataSet, digest
+from compare.session import Session
 from test.harness import system
 from test.harness.installation import Installation
 from test.harness.libpq import Connection, ConnectionLost, DatabaseError

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from bench import duck, measure
-from bench.measure import Timing, Trial, interleave, is_regression
+from bench import duck
 from bench.records import Records
-from bench.report import Outcome
 from bench.server import Server
-from bench.session import Session
 from bench.subplans import true_count
-from bench.verify import Verdict, verify
-from bench.workload import DataSet, Query
+from bench.workload import DataSet
+from compare import measure
+from compare.measure import Timing, Trial, interleave, is_regression
+from compare.report import Outcome, Query
+from compare.session import Session
+from compare.verify import Verdict, verify
 from test.harness import system
 from test.harness.libpq import Row
 

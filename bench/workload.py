@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bench import BenchError
+from compare.report import Query
 
 DEFAULT_LIMIT_SECONDS = 30.0
 LIMIT_SECONDS = {"travel": 40.0, "lahman": 15.0}
@@ -22,17 +23,6 @@ _SOUND_FOREIGN_KEY = re.compile(
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-@dataclass(frozen=True)
-class Query:
-    suite: str
-    name: str
-    sql: str
-
-    @property
-    def id(self) -> str:
-        return f"{self.suite}/{self.name}"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from functools import partial
 from bench.load import load_script
 from bench.paths import WORKLOADS_VARIABLE, default_workloads
 from bench.targets import Figure, best_times, cbo_session, target_cluster
-from bench.workload import DataSet, Query
+from bench.workload import DataSet
+from compare.report import Query
 from test.harness.cluster import Cluster
 from test.harness.installation import Installation
 from test.harness.libpq import Connection

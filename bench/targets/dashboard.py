@@ -13,10 +13,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import BenchError, rows, tpc
+from bench import BenchError, tpc
 from bench.paths import WORKLOADS_VARIABLE, cache_folder, default_workloads
 from bench.targets import Figure, best_times, cbo_session, stock_session, target_cluster
 from bench.workload import DataSet
+from compare import rows
 from test.harness.installation import Installation
 from test.harness.libpq import Connection
 

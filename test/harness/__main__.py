@@ -7,6 +7,7 @@ import signal
 import subprocess
 from collections.abc import Callable
 
+from compare import Failure
 from test.differential.runner import run_differential_test
 
 from . import lint, suites, system
@@ -78,7 +79,7 @@ def run_all(installation: Installation) -> suites.Tally:
     for name, stage in stages.items():
         try:
             tally += stage()
-        except system.HarnessError as error:
+        except Failure as error:
             print(error)
             tally.record(name, passed=False)
     return tally

@@ -157,7 +157,7 @@ class Cluster:
         """Opens a session. `options` are as libpq's, for example "-c work_mem=64MB"."""
         parameters = {"host": str(self.socket_dir), "port": str(PORT), "user": user}
         parameters.update(dbname=dbname, options=options, client_encoding="UTF8")
-        return libpq.Connection(self.installation.libdir, parameters)
+        return libpq.connect(self.installation.libdir, parameters)
 
     def client_environment(self) -> dict[str, str]:
         """The environment in which PostgreSQL's client programs reach this server."""

@@ -14,7 +14,7 @@ from .installation import Installation
 from .suites import Tally
 from .system import ROOT, HarnessError
 
-_PYTHON_FOLDERS = ("bench", "test")
+_PYTHON_FOLDERS = ("bench", "compare", "test")
 _PYTHON_LINTERS = ("ruff=0.16", "mypy=2.3")  # New releases bring new rules.
 
 

@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from compare import Failure
+
 ROOT = Path(__file__).resolve().parents[2]
 
 # PostgreSQL refuses to run as root. In a user namespace a process has another user id and no
@@ -22,8 +24,8 @@ ROOT = Path(__file__).resolve().parents[2]
 _USER_NAMESPACE = ["unshare", "--user", "--map-user=65534", "--map-group=65534"]
 
 
-class HarnessError(Exception):
-    """A failure whose message tells the user all that there is to know."""
+class HarnessError(Failure):
+    """A failure to build, to start a server or to run a program."""
 
 
 def say(message: str) -> None:
@@ -168,7 +170,7 @@ def run_main(main: Callable[[], int]) -> NoReturn:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         sys.exit(main())
-    except HarnessError as error:
+    except Failure as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

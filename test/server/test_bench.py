@@ -19,8 +19,8 @@ from unittest import mock
 from bench import gather, planning, workload
 from bench.paths import CACHE_VARIABLE
 from bench.server import Server
-from bench.session import QueryFailed
 from bench.suites import Options
+from compare.session import QueryFailed
 from test.harness import system
 from test.harness.installation import find_installation
 

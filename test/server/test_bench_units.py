@@ -6,9 +6,10 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from bench import BenchError, qerror, report, rows, subplans, tpc, workload
-from bench.measure import Timing, is_regression
-from bench.workload import Query
+from bench import BenchError, qerror, report, subplans, tpc, workload
+from compare import rows
+from compare.measure import Timing, is_regression
+from compare.report import Outcome, Query
 
 
 class RowComparison(unittest.TestCase):
@@ -48,8 +49,8 @@ class Arithmetic(unittest.TestCase):
 
     def test_speed_up_is_the_geometric_mean(self) -> None:
         outcomes = [
-            report.Outcome(Query("d/s", "a", ""), Timing(800, timed_out=True), Timing(100)),
-            report.Outcome(Query("d/s", "b", ""), Timing(100), Timing(200)),
+            Outcome(Query("d/s", "a", ""), Timing(800, timed_out=True), Timing(100)),
+            Outcome(Query("d/s", "b", ""), Timing(100), Timing(200)),
         ]
         summary = report.summarize(outcomes)["d/s"]
         self.assertAlmostEqual(summary["pg_cbo"]["speed_up"], 2)

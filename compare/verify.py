@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from bench import rows
-from bench.session import QueryFailed, Session, TimedOut
-from test.harness.libpq import Row
+from compare import rows
+from compare.libpq import Row
+from compare.session import QueryFailed, Runner, TimedOut
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ RIGHT = Verdict("right")
 TIES = Verdict("ties")
 
 
-def _tied_rows(stock: Session, sql: str, position: int, limit_ms: float) -> list[Row] | None:
+def _tied_rows(stock: Runner, sql: str, position: int, limit_ms: float) -> list[Row] | None:
     """All rows that may stand at or before a position of the result, if it ends in a LIMIT."""
     with_ties = rows.replace_final_limit(sql, f"FETCH FIRST {position} ROWS WITH TIES")
     unlimited = rows.replace_final_limit(sql, "")
@@ -38,7 +38,7 @@ def verify(
     sql: str,
     expected: list[Row],
     actual: list[Row],
-    sessions: tuple[Session, Session],
+    sessions: tuple[Runner, Runner],
     limit_ms: float,
 ) -> Verdict:
     """`sessions` are stock's and pg_cbo's; they are used only if the rows differ."""

@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from test.harness.libpq import Row
+from compare.libpq import Row
 
 # Summing doubles in another order moves the last few of their 16 digits.
 FLOAT_TOLERANCE = 1e-9
@@ -16,7 +16,9 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _ARRAY_ELEMENT = re.compile(r'\{[^{}]*\}|"(?:[^"\\]|\\.)*"|[^,{}]+')
 _COMMENT = re.compile(r"('[^']*')|--[^\n]*|/\*.*?\*/", re.DOTALL)
 _LIMIT = re.compile(r"\bLIMIT\s+\d+\b(?!\s+OFFSET)", re.IGNORECASE)
-_FINAL_LIMIT = re.compile(r"\bLIMIT\s+\d+[\s;]*$", re.IGNORECASE)
+_FINAL_LIMIT = re.compile(
+    r"\b(LIMIT\s+\d+|FETCH\s+(FIRST|NEXT)\s+\d*\s*ROWS?\s+ONLY)[\s;]*$", re.IGNORECASE
+)
 
 
 def _is_number(value: str | None) -> bool:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bench.session import QueryFailed, Session, TimedOut
-from test.harness.libpq import Row
+from compare.libpq import Row
+from compare.session import QueryFailed, Runner, TimedOut
 
 REGRESSION_RATIO = 1.5
 REGRESSION_MS = 10.0
@@ -52,12 +52,13 @@ def _wants_more(effort: Effort, times: Sequence[float]) -> bool:
 class Trial:
     """One query in one session."""
 
-    def __init__(self, session: Session, sql: str, limit_ms: float) -> None:
+    def __init__(self, session: Runner, sql: str, limit_ms: float) -> None:
         self.session = session
         self.sql = sql
         self.limit_ms = limit_ms
         self.timing = Timing()
         self.rows: list[Row] | None = None
+        self.sqlstate = ""
         # The best time, less what the backend spent waiting for a core.
         self.undisturbed_ms = math.inf
 
@@ -74,7 +75,7 @@ class Trial:
         except TimedOut:
             times.append(self.limit_ms)
         except QueryFailed as failure:
-            self.timing.error = str(failure)
+            self.timing.error, self.sqlstate = str(failure), failure.sqlstate
         self.timing.planning_ms = min(times, default=math.inf)
 
     def run(self) -> float | None:
@@ -87,7 +88,7 @@ class Trial:
                 self.timing.timed_out = True
             return None
         except QueryFailed as failure:
-            self.timing.error = str(failure)
+            self.timing.error, self.sqlstate = str(failure), failure.sqlstate
             return None
         if self.rows is None:
             self.rows = run.rows

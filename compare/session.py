@@ -6,19 +6,24 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
-from bench import BenchError
-from test.harness.libpq import Connection, ConnectionLost, DatabaseError, Row
+from compare import Failure
+from compare.libpq import Connection, ConnectionLost, DatabaseError, Row
 
 QUERY_CANCELED = "57014"
 
 
-class TimedOut(BenchError):
+class TimedOut(Failure):
     """The statement passed its limit."""
 
 
-class QueryFailed(BenchError):
+class QueryFailed(Failure):
     """The statement raised an error, or took the connection down."""
+
+    def __init__(self, message: str, sqlstate: str = "") -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,27 @@ class Run:
     rows: list[Row]
     ms: float
     # The part of `ms` in which the backend was ready to run and had no core.
-    starved_ms: float
+    starved_ms: float = 0.0
+
+
+class Runner(Protocol):
+    """One side of a comparison."""
+
+    def run(self, sql: str, limit_ms: float = 0, fetch: bool = True) -> Run: ...
+
+
+def run_timed(connection: Connection, sql: str, fetch: bool) -> Run:
+    """Times what the client waits."""
+    connection.notices.clear()
+    try:
+        rows, seconds = connection.execute_timed(sql) if fetch else ([], connection.time(sql))
+    except ConnectionLost as error:
+        raise QueryFailed("the connection was lost; see the server's log") from error
+    except DatabaseError as error:
+        if error.sqlstate == QUERY_CANCELED:
+            raise TimedOut(error.message) from error
+        raise QueryFailed(error.message, error.sqlstate) from error
+    return Run(rows, seconds * 1000)
 
 
 class Session:
@@ -59,24 +84,12 @@ class Session:
         return int(counters.split()[1]) / 1e6
 
     def run(self, sql: str, limit_ms: float = 0, fetch: bool = True) -> Run:
-        """Times what the client waits. A limit of 0 is none."""
+        """A limit of 0 is none."""
         self._set_limit(limit_ms)
-        self.connection.notices.clear()
         starved_before = self._starved_ms()
-        try:
-            if fetch:
-                rows, seconds = self.connection.execute_timed(sql)
-            else:
-                rows, seconds = [], self.connection.time(sql)
-        except ConnectionLost as error:
-            raise QueryFailed("the connection was lost; see the server's log") from error
-        except DatabaseError as error:
-            if error.sqlstate == QUERY_CANCELED:
-                raise TimedOut(error.message) from error
-            raise QueryFailed(error.message) from error
-        ms = seconds * 1000
+        run = run_timed(self.connection, sql, fetch)
         starved_ms = self._starved_ms() - starved_before
-        return Run(rows, ms, starved_ms if 0 < starved_ms < ms else 0.0)
+        return Run(run.rows, run.ms, starved_ms if 0 < starved_ms < run.ms else 0.0)
 
     def value(self, sql: str, limit_ms: float = 0) -> str:
         return str(self.run(sql, limit_ms).rows[0][0])
