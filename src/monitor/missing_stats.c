@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "estimate/rollup_rows.h"
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
 #include "hints/hints.h"
@@ -192,6 +193,24 @@ note_leaf(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *leaf, const Bitmapset 
 	}
 }
 
+/* Then so has each partition, and they need not be looked at one by one. */
+static bool
+rollup_has_all(PlannerInfo *root, RelOptInfo *rel, const Bitmapset *columns)
+{
+	const RollupCover *cover = rel->part_scheme != NULL ? rollup_cover(root, rel) : NULL;
+
+	if (cover == NULL || cover->ncovered < cover->nleaves)
+		return false;
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+	{
+		AttrNumber attnum = (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber);
+
+		if (attnum > 0 && stats_column(cover->rollup, attnum) == NULL)
+			return false;
+	}
+	return true;
+}
+
 void
 missing_stats_note(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -203,6 +222,8 @@ missing_stats_note(PlannerInfo *root, RelOptInfo *rel)
 
 	Bitmapset *columns = tested_columns(root, rel);
 
+	if (rollup_has_all(root, rel, columns))
+		return;
 	foreach (cell, table_leaves(root, rel))
 	{
 		RelOptInfo *leaf = lfirst(cell);

@@ -43,6 +43,9 @@
 #define BITMAP_START 1500.0
 #define KERNEL_PAGE_READ 2500.0
 
+/* Of more partitions, an even spread is priced, and the rest follow by PostgreSQL's costs. */
+#define MOST_PRICED_LEAVES 48
+
 /* Filters after the first see only the rows that it lets through. */
 #define LATER_FILTER_SHARE 0.7
 
@@ -262,19 +265,40 @@ scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 }
 
 double
+cost_of_leaves(PlannerInfo *root, const ScanEstimate *scan, ScanCostFunction cost_of)
+{
+	int stride = list_length(scan->leaves) / MOST_PRICED_LEAVES + 1;
+	double cost = 0;
+	Cost priced = 0;
+	Cost skipped = 0;
+	ListCell *cell;
+
+	foreach (cell, scan->leaves)
+	{
+		const ScanEstimate *leaf = lfirst(cell);
+		Cost own =
+		    leaf->rel->cheapest_total_path != NULL ? leaf->rel->cheapest_total_path->total_cost : 0;
+
+		/* One that is larger than all those priced so far may be unlike them. */
+		if (foreach_current_index(cell) % stride != 0 && own <= priced && cost < AVOIDED_METHOD)
+			skipped += own;
+		else
+		{
+			cost += cost_of(root, leaf);
+			priced += own;
+		}
+	}
+	return skipped > 0 && cost < AVOIDED_METHOD ? cost * (1 + skipped / priced) : cost;
+}
+
+double
 cheapest_scan_cost(PlannerInfo *root, const ScanEstimate *scan)
 {
 	double cheapest = INFINITY;
 	ListCell *cell;
 
 	if (scan->leaves != NIL)
-	{
-		double total = 0;
-
-		foreach (cell, scan->leaves)
-			total += cheapest_scan_cost(root, lfirst(cell));
-		return total;
-	}
+		return cost_of_leaves(root, scan, cheapest_scan_cost);
 	foreach (cell, scan->rel->pathlist)
 	{
 		Path *path = lfirst(cell);

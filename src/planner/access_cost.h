@@ -16,6 +16,10 @@ typedef struct ProbeSource
 extern double scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path);
 extern double cheapest_scan_cost(PlannerInfo *root, const ScanEstimate *scan);
 
+/* Sums a cost over the leaves of an append relation. */
+typedef double (*ScanCostFunction)(PlannerInfo *root, const ScanEstimate *scan);
+extern double cost_of_leaves(PlannerInfo *root, const ScanEstimate *scan, ScanCostFunction cost_of);
+
 /* What reading a page out of order adds, the first time. */
 extern double random_page_nanoseconds(void);
 

@@ -26,6 +26,9 @@
 #include "planner/planning.h"
 #include "settings.h"
 
+/* Among more relations a partition's own figures decide too little to repay the lookups. */
+#define MOST_RELATIONS_FOR_PARTITIONS 256
+
 /* PostgreSQL's distinct count stands unless it is off by more than this factor. */
 #define NDV_TOLERANCE 1.25
 
@@ -201,7 +204,9 @@ find_tuple(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte, AttrNumber at
 
 	/* Partitions are many and each is asked about once or twice: a list of them would not pay. */
 	if (rel->reloptkind != RELOPT_BASEREL)
-		return better_statistics(root, rel, rte, attnum);
+		return root->simple_rel_array_size <= MOST_RELATIONS_FOR_PARTITIONS
+		           ? better_statistics(root, rel, rte, attnum)
+		           : NULL;
 	foreach (cell, planning->column_statistics)
 	{
 		const SuppliedColumn *known = lfirst(cell);

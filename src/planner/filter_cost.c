@@ -48,9 +48,14 @@ can_be_filtered(const ScanEstimate *scan)
 {
 	ListCell *cell;
 
+	/* A partition has its table's conditions; a branch of UNION ALL has its own. */
 	foreach (cell, scan->leaves)
-		if (!can_be_filtered(lfirst(cell)))
+	{
+		const ScanEstimate *leaf = lfirst(cell);
+
+		if (scan->rel->part_scheme != NULL ? leaf->rel->fdwroutine != NULL : !can_be_filtered(leaf))
 			return false;
+	}
 	return scan->rel->fdwroutine == NULL &&
 	       !contain_volatile_functions((Node *) scan->rel->baserestrictinfo);
 }
@@ -59,14 +64,10 @@ can_be_filtered(const ScanEstimate *scan)
 static double
 unavoidable_cost(PlannerInfo *root, const ScanEstimate *scan)
 {
-	double cost = 0;
-	ListCell *cell;
-
-	foreach (cell, scan->leaves)
-		cost += unavoidable_cost(root, lfirst(cell));
 	if (scan->leaves != NIL)
-		return cost;
-	cost = cheapest_scan_cost(root, scan);
+		return cost_of_leaves(root, scan, unavoidable_cost);
+
+	double cost = cheapest_scan_cost(root, scan);
 	if (scan->rel->rtekind == RTE_RELATION && scan->rel->cheapest_total_path != NULL &&
 	    scan->rel->cheapest_total_path->pathtype == T_SeqScan)
 		cost = Min(cost, page_reading_cost(scan));

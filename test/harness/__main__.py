@@ -5,14 +5,12 @@ from __future__ import annotations
 import argparse
 import signal
 import subprocess
-from collections.abc import Callable
 
 from compare import Failure
-from test.differential.runner import run_differential_test
-
 from . import lint, suites, system
 from .build import build_extension
 from .cluster import temporary_cluster
+from .everything import run_all
 from .installation import SUPPORTED_VERSIONS, Installation, find_installation
 
 COMPARED_SUITES = {suite.name: suite for suite in (suites.REGRESS, suites.ISOLATION)}
@@ -64,25 +62,6 @@ def run_psql(installation: Installation, settings: list[str], arguments: list[st
         if "terminated by signal" in cluster.log_path.read_text(errors="replace"):
             system.say(f"The server crashed:\n{cluster.log_tail()}")
         return status
-
-
-def run_all(installation: Installation) -> suites.Tally:
-    print(f"Testing with PostgreSQL {installation.version} in {installation.bindir}", flush=True)
-    stages: dict[str, Callable[[], suites.Tally]] = {
-        "unit": suites.run_unit_tests,
-        "regress": lambda: suites.run_compared_tests(suites.REGRESS, installation),
-        "isolation": lambda: suites.run_compared_tests(suites.ISOLATION, installation),
-        "server": lambda: suites.run_server_tests(installation),
-        "differential": lambda: run_differential_test(installation),
-    }
-    tally = suites.Tally()
-    for name, stage in stages.items():
-        try:
-            tally += stage()
-        except Failure as error:
-            print(error)
-            tally.record(name, passed=False)
-    return tally
 
 
 def run_checks(arguments: argparse.Namespace) -> suites.Tally:

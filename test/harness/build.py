@@ -33,7 +33,7 @@ def build_extension(installation: Installation, extra_flags: str = "", variant: 
         if _changed(directory / "sources", str(sorted(ROOT.glob("src/**/*.c")))):
             (objects / "pg_cbo.so").unlink(missing_ok=True)
         objects.mkdir(exist_ok=True)
-        warnings = system.run([*make, "all"], cwd=objects)
+        warnings = system.run([*make, f"-j{os.cpu_count() or 1}", "all"], cwd=objects)
         shutil.rmtree(stage, ignore_errors=True)
         system.run([*make, "install"], cwd=objects)
     if warnings:
