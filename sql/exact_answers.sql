@@ -46,6 +46,7 @@ SELECT verdict(query) FROM unnest(ARRAY[
     'SELECT count(1), count(nothing), min(nothing), min(code), max(day) FROM t',
     'SELECT max(id) - min(id) + 1 - count(*), count(*) FROM t HAVING count(few) > 5',
     'SELECT count(*) FROM t HAVING max(id) < 0',
+    'SELECT count(*) FROM t HAVING count(*) / count(nothing) > 1 AND count(nothing) > 0',
     'SELECT generate_series(min(few), 3), sum(count(*)) OVER () FROM t ORDER BY 1 DESC LIMIT 2',
     'SELECT id FROM t WHERE id = (SELECT max(id) FROM t)',
     'SELECT i, (SELECT count(*) + i FROM t HAVING min(id) < i) FROM generate_series(1, 4) i',
@@ -167,6 +168,10 @@ SELECT verdict('SELECT count(*), min(amount), max(day) FROM ' || rest) FROM unne
     'february WHERE shop <> 1 AND shop <> 2',
     'sales WHERE day < ''2000-01-01'''
 ]) rest;
+-- From 17 on, this rules out february as a whole, and its own partitions never get the filter.
+ALTER TABLE january ALTER amount SET NOT NULL;
+ALTER TABLE february ALTER amount SET NOT NULL;
+SELECT count(*), max(day) FROM sales WHERE amount IS NULL;
 PREPARE since (date) AS SELECT count(*) FROM sales WHERE day >= $1;
 SET plan_cache_mode = force_generic_plan;
 EXECUTE since('2024-02-01');

@@ -6,10 +6,12 @@
 #include "access/transam.h"
 #include "access/visibilitymap.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "storage/bufmgr.h"
 #include "storage/predicate.h"
+#include "storage/procarray.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -23,6 +25,9 @@
 #define BLOCKS_PER_MAP_BYTE (BITS_PER_BYTE / BITS_PER_HEAPBLOCK)
 #define BLOCKS_PER_MAP_PAGE (MAP_BYTES * BLOCKS_PER_MAP_BYTE)
 #define WORD_ALL_VISIBLE UINT64CONST(0x5555555555555555)
+
+/* No snapshot is later. */
+#define END_OF_TIME ((Moment){.xmax = PG_UINT64_MAX})
 
 #define HASH_LANES 4
 #define HASH_STRIDE (HASH_LANES * sizeof(uint64))
@@ -83,10 +88,28 @@ moment_of(Snapshot snapshot)
 	return moment;
 }
 
+bool
+is_finished_for(Snapshot snapshot, TransactionId xid)
+{
+	return !XidInMVCCSnapshot(xid, snapshot) && !TransactionIdIsCurrentTransactionId(xid);
+}
+
+/*
+ * A logical replication slot makes its snapshot from the WAL, where commits can have another order
+ * than that in which sessions see them. Nothing tells a snapshot that was imported from there.
+ */
+static bool
+may_have_snapshot_of_slot(void)
+{
+	return IsolationUsesXactSnapshot() && XLogLogicalInfoActive();
+}
+
 void
 zone_reader_init(ZoneReader *reader, Snapshot snapshot)
 {
-	*reader = (ZoneReader){.snapshot = snapshot, .moment = moment_of(snapshot)};
+	*reader = (ZoneReader){.snapshot = snapshot,
+	                       .moment = moment_of(snapshot),
+	                       .is_in_order = !may_have_snapshot_of_slot()};
 	reader->xmin = with_epoch(snapshot->xmin, reader->moment.xmax);
 	reader->scratch =
 	    AllocSetContextCreate(CurrentMemoryContext, "pg_cbo zone", ALLOCSET_DEFAULT_SIZES);
@@ -247,7 +270,8 @@ require_finished(ZoneScan *scan, TransactionId xid)
 
 	if (!TransactionIdIsNormal(xid) || xid == scan->last_finished)
 		return;
-	if (XidInMVCCSnapshot(xid, reader->snapshot) || TransactionIdIsCurrentTransactionId(xid))
+	if (!is_finished_for(reader->snapshot, xid) ||
+	    (!reader->is_in_order && TransactionIdIsInProgress(xid)))
 	{
 		scan->is_unsettled = true;
 		return;
@@ -567,6 +591,6 @@ zone_scan(const ZoneReader *reader, Relation table, BlockRange blocks, uint64 ma
 		return (Zone){.rows = scan.zone.rows, .fingerprint = scan.zone.fingerprint};
 	scan.zone.map_stamp = confirmed_map_stamp(&scan.stamps, map_stamp);
 	scan.zone.page_stamp = page_stamp_of(&scan.stamps, blocks);
-	scan.zone.seen_at = reader->moment;
+	scan.zone.seen_at = reader->is_in_order ? reader->moment : END_OF_TIME;
 	return scan.zone;
 }

@@ -55,6 +55,7 @@ typedef struct ZoneReader
 	Snapshot snapshot;
 	uint64 xmin; /* with its epoch */
 	Moment moment;
+	bool is_in_order;       /* if not, its moment says nothing of what other snapshots see */
 	bool reports_conflicts; /* to serializable isolation */
 	BufferAccessStrategy strategy;
 	MemoryContext scratch;
@@ -63,13 +64,20 @@ typedef struct ZoneReader
 
 extern Moment moment_of(Snapshot snapshot);
 
+/* The present transaction never is. */
+extern bool is_finished_for(Snapshot snapshot, TransactionId xid);
+
 extern void zone_reader_init(ZoneReader *reader, Snapshot snapshot);
 
 /* Does the reader see as finished every transaction that decided the zone's rows? */
 static inline bool
 zone_is_settled_for(const ZoneReader *reader, const Zone *zone)
 {
-	return zone->newest_xid < reader->xmin || zone->seen_at.xmax < reader->moment.xmax ||
+	if (zone->newest_xid < reader->xmin)
+		return true;
+	if (!reader->is_in_order)
+		return false;
+	return zone->seen_at.xmax < reader->moment.xmax ||
 	       (zone->seen_at.xmax == reader->moment.xmax &&
 	        zone->seen_at.running == reader->moment.running);
 }

@@ -47,6 +47,7 @@ typedef struct Answer
 	List *columns;
 	List *tables;
 	List *table_attnums;
+	List *constraint_writers;
 } Answer;
 
 void
@@ -194,7 +195,8 @@ static bool
 add_table(Answer *answer, RelOptInfo *rel, Oid relid)
 {
 	Relation table = table_open(relid, NoLock);
-	bool is_usable = table_has_zones(table) && filter_keeps_whole_table(rel, table) &&
+	bool is_usable = table_has_zones(table) &&
+	                 filter_keeps_whole_table(rel, table, &answer->constraint_writers) &&
 	                 add_columns_of(answer, rel, table);
 
 	if (is_usable && !answer->has_statistics && stats_table(relid) != NULL)
@@ -209,7 +211,20 @@ add_table(Answer *answer, RelOptInfo *rel, Oid relid)
 	return is_usable;
 }
 
-/* The input itself, or those of its partitions and children that pruning has left. */
+/*
+ * Is it the input, or a partition or child that the planner has left? Below a partition that was
+ * ruled out, the others are not marked as such, and may not even have been given the filter.
+ */
+static bool
+is_read(const Answer *answer, RelOptInfo *rel)
+{
+	const PlannerInfo *root = answer->root;
+
+	while (rel->reloptkind == RELOPT_OTHER_MEMBER_REL && !IS_DUMMY_REL(rel))
+		rel = root->simple_rel_array[root->append_rel_array[rel->relid]->parent_relid];
+	return rel == answer->input && !IS_DUMMY_REL(rel);
+}
+
 static bool
 collect_tables(Answer *answer)
 {
@@ -220,14 +235,15 @@ collect_tables(Answer *answer)
 		RelOptInfo *rel = root->simple_rel_array[i];
 		const RangeTblEntry *rte = root->simple_rte_array[i];
 
-		if (rel == NULL || IS_DUMMY_REL(rel) ||
-		    (rel != answer->input && !bms_equal(rel->top_parent_relids, answer->input->relids)))
+		if (rel == NULL || !is_read(answer, rel))
 			continue;
 		if (rte->rtekind != RTE_RELATION || rte->tablesample != NULL || rte->securityQuals != NIL)
 			return false;
 		if (!rte->inh && !add_table(answer, rel, rte->relid))
 			return false;
 	}
+	list_sort(answer->constraint_writers, list_oid_cmp);
+	list_deduplicate_oid(answer->constraint_writers);
 	return answer->has_statistics;
 }
 
@@ -260,13 +276,16 @@ create_answer_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *t
                    List *clauses, List *inputs)
 {
 	CustomScan *scan = makeNode(CustomScan);
+	Plan *input = &linitial_node(Agg, inputs)->plan;
 
+	/* HAVING moves here in the order that PostgreSQL gave it, which decides what may fail. */
+	scan->scan.plan.qual = input->qual;
+	input->qual = NIL;
 	scan->scan.plan.targetlist = targets;
-	scan->scan.plan.qual = lsecond(path->custom_private);
 	scan->flags = path->flags;
 	scan->custom_plans = inputs;
-	scan->custom_private = linitial(path->custom_private);
-	scan->custom_scan_tlist = copyObject(((Plan *) linitial(inputs))->targetlist);
+	scan->custom_private = path->custom_private;
+	scan->custom_scan_tlist = copyObject(input->targetlist);
 	scan->methods = &stats_answer_methods;
 	return &scan->scan.plan;
 }
@@ -284,7 +303,6 @@ bare_aggregates(const Answer *answer, const AggPath *stock)
 	add_new_columns_to_pathtarget(target, answer->aggrefs);
 	*bare = *stock;
 	bare->path.pathtarget = set_pathtarget_cost_width(answer->root, target);
-	bare->qual = NIL;
 	return &bare->path;
 }
 
@@ -306,10 +324,9 @@ answer_path(const Answer *answer, const AggPath *stock, double own_time)
 	path->path.startup_cost = path->path.total_cost;
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->custom_paths = list_make1(bare_aggregates(answer, stock));
-	path->custom_private =
-	    list_make2(list_make5(answer->aggregates, answer->columns, answer->tables,
-	                          answer->table_attnums, describe_input(&stock->path)),
-	               stock->qual);
+	path->custom_private = lappend(list_make5(answer->aggregates, answer->columns, answer->tables,
+	                                          answer->table_attnums, describe_input(&stock->path)),
+	                               answer->constraint_writers);
 	path->methods = &answer_path_methods;
 	return &path->path;
 }

@@ -1,10 +1,13 @@
 /*
- * A partition's constraint is true of each of its rows, as pruning too assumes. So a filter that it
- * implies is true of them all.
+ * A partition's constraint is true of each of its rows, for every snapshot that sees the
+ * constraint. So a filter that it implies is true of them all.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/nbtree.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -13,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "rewrite/whole_partition.h"
@@ -68,8 +72,53 @@ partition_facts(const RelOptInfo *rel, Relation table)
 	return list_concat(facts, inclusive);
 }
 
+/* Whoever changed the table's catalog row last did so no earlier than its bounds were set. */
+static void
+add_bounds_writer(List **xids, Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+
+	TransactionId xid = HeapTupleHeaderGetXmin(tuple->t_data);
+
+	ReleaseSysCache(tuple);
+	if (TransactionIdIsNormal(xid))
+		*xids = lappend_oid(*xids, xid);
+}
+
+/*
+ * The constraint is made of the bounds at each level, and a default's of those of its siblings.
+ * False below a default: when that loses a sibling, the server leaves its partitions with their
+ * cached constraints, which are then too narrow.
+ */
+static bool
+add_constraint_writers(List **xids, Oid leaf)
+{
+	Oid level = leaf;
+	ListCell *parent;
+	ListCell *cell;
+
+	foreach (parent, get_partition_ancestors(leaf))
+	{
+		bool is_default = get_default_partition_oid(lfirst_oid(parent)) == level;
+
+		if (is_default && level != leaf)
+			return false;
+
+		List *bounded = is_default ? find_inheritance_children(lfirst_oid(parent), NoLock)
+		                           : list_make1_oid(level);
+
+		foreach (cell, bounded)
+			add_bounds_writer(xids, lfirst_oid(cell));
+		level = lfirst_oid(parent);
+	}
+	return true;
+}
+
 bool
-filter_keeps_whole_table(const RelOptInfo *rel, Relation table)
+filter_keeps_whole_table(const RelOptInfo *rel, Relation table, List **writers)
 {
 	List *filter = NIL;
 	ListCell *cell;
@@ -81,5 +130,6 @@ filter_keeps_whole_table(const RelOptInfo *rel, Relation table)
 	foreach (cell, rel->baserestrictinfo)
 		filter = lappend(filter, lfirst_node(RestrictInfo, cell)->clause);
 	return !contain_mutable_functions((Node *) filter) &&
-	       predicate_implied_by(filter, partition_facts(rel, table), false);
+	       predicate_implied_by(filter, partition_facts(rel, table), false) &&
+	       add_constraint_writers(writers, RelationGetRelid(table));
 }

@@ -142,9 +142,24 @@ store_aggregates(AnswerState *state, const Census *census)
 }
 
 static bool
+suits_snapshot(const AnswerState *state, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	if (snapshot->snapshot_type != SNAPSHOT_MVCC)
+		return false;
+	foreach (cell, private_list(state, ANSWER_CONSTRAINT_WRITERS))
+	{
+		if (!is_finished_for(snapshot, lfirst_oid(cell)))
+			return false;
+	}
+	return true;
+}
+
+static bool
 answer_from_statistics(AnswerState *state)
 {
-	if (state->scan.ss.ps.state->es_snapshot->snapshot_type != SNAPSHOT_MVCC)
+	if (!suits_snapshot(state, state->scan.ss.ps.state->es_snapshot))
 		return false;
 
 	MemoryContext context =

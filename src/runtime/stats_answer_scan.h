@@ -14,7 +14,8 @@ enum AnswerPrivate
 	ANSWER_COLUMNS, /* for each column, OIDs: the type that it is ordered as, and the collation */
 	ANSWER_TABLES,  /* OIDs, in the order of a serial scan */
 	ANSWER_ATTNUMS, /* for each table, integers: its numbers for the columns */
-	ANSWER_INPUT    /* integers: the input's parallel workers, and whether it reads the heaps */
+	ANSWER_INPUT,   /* integers: the input's parallel workers, and whether it reads the heaps */
+	ANSWER_CONSTRAINT_WRITERS /* of the partitions whose constraints stand in for the filter */
 };
 
 typedef enum AnswerKind

@@ -5,14 +5,23 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import time
 import unittest
 from collections.abc import Mapping
 
-from test.harness.cluster import Cluster, temporary_cluster
+from test.harness.cluster import PORT, SUPERUSER, Cluster, temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection
 
-from .exact_support import SETTINGS, Zones, answer_and_scan, standby_of, wait_for_replay, zones
+from .exact_support import (
+    PATIENCE_SECONDS,
+    SETTINGS,
+    Zones,
+    answer_and_scan,
+    standby_of,
+    wait_for_replay,
+    zones,
+)
 
 AGGREGATES = "count(*), min(id), max(id)"
 QUERY = f"SELECT {AGGREGATES} FROM t"
@@ -162,6 +171,45 @@ class CounterExampleTest(ExactTest):
         writer.execute("COMMIT")
         self.check("(2869,2,2800)")
 
+    def test_an_old_snapshot_sees_rows_outside_a_partitions_bounds(self) -> None:
+        self.run_all("CREATE TABLE whole (id int) PARTITION BY RANGE (id)")
+        self.addCleanup(self.session.execute, "DROP TABLE whole")
+        self.check_old_snapshot(
+            "id <= 2000", "ALTER TABLE whole ATTACH PARTITION t FOR VALUES FROM (1) TO (2001)"
+        )
+
+    def test_or_outside_those_that_a_new_sibling_leaves_to_the_default(self) -> None:
+        self.run_all("CREATE TABLE whole (id int) PARTITION BY LIST (id)")
+        self.addCleanup(self.session.execute, "DROP TABLE whole")
+        self.run_all("ALTER TABLE whole ATTACH PARTITION t DEFAULT")
+        self.check_old_snapshot(
+            "(id IS NULL OR id <> 7)", "CREATE TABLE seven PARTITION OF whole FOR VALUES IN (7)"
+        )
+
+    def test_a_default_widens_without_a_word_to_its_own_partitions(self) -> None:
+        self.run_all("CREATE TABLE whole (id int) PARTITION BY LIST (id)")
+        self.addCleanup(self.session.execute, "DROP TABLE whole")
+        self.run_all(
+            "CREATE TABLE zero PARTITION OF whole FOR VALUES IN (0)",
+            "CREATE TABLE rest PARTITION OF whole DEFAULT PARTITION BY RANGE (id)",
+            "ALTER TABLE rest ATTACH PARTITION t FOR VALUES FROM (0) TO (9999)",
+        )
+        query = "SELECT count(*) FROM whole WHERE id IS NULL OR id <> 0"
+        self.assertEqual(self.session.value(query), "2800")
+        self.connect().execute("DROP TABLE zero; INSERT INTO whole VALUES (0)")
+        self.assertEqual(self.session.value(query), "2800")
+
+    def check_old_snapshot(self, condition: str, narrowing: str) -> None:
+        query = f"SELECT {AGGREGATES} FROM t WHERE {condition}"
+        expected = self.session.execute(query)
+        with self.cluster.connect() as old:
+            old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+            self.run_all(f"DELETE FROM t WHERE NOT {condition}", narrowing)
+            self.assertEqual(old.execute(query), expected)
+        self.assertEqual(self.session.execute(query), expected)
+        fresh = zones(self.session, query)
+        self.assertEqual(fresh and fresh.answered_by, "statistics")
+
     def test_queries_renew_a_table_that_is_quicker_to_scan(self) -> None:
         self.run_all("INSERT INTO t SELECT 1 FROM generate_series(1, 50000)")
         self.run_all("ANALYZE t", "SET cbo.force_rewrites = off")
@@ -186,6 +234,50 @@ class CounterExampleTest(ExactTest):
             self.assertEqual(self.session.value("SELECT max(word), min(word) FROM filler"), word)
             self.run_all("ROLLBACK")
         self.assertEqual(self.check("(2799,2,2800)").scanned, 1)
+
+
+class DecodingSnapshotTest(ExactTest):
+    settings = {  # noqa: RUF012
+        "wal_level": "logical",
+        "synchronous_standby_names": "absent",
+        "synchronous_commit": "local",
+    }
+
+    def wait_until(self, condition: str) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not self.session.execute(f"SELECT FROM {condition}"):
+            self.assertLess(time.monotonic(), deadline, condition)
+            time.sleep(0.01)
+
+    def test_a_slots_snapshot_sees_a_commit_before_older_and_newer_ones_do(self) -> None:
+        address = {"host": str(self.cluster.socket_dir), "port": str(PORT), "user": SUPERUSER}
+        decoder = Connection(
+            self.cluster.installation.libdir,
+            {**address, "dbname": "postgres", "replication": "database"},
+        )
+        self.addCleanup(decoder.close)
+        decoder.execute("LOAD 'pg_cbo'")
+        decoder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+        # The slot waits for two generations of transactions, and the writer belongs to the third.
+        first, second, writer = self.connect(), self.connect(), self.connect()
+        begin = "BEGIN; SELECT pg_current_xact_id()::xid"
+        awaited = "pg_locks WHERE NOT granted AND transactionid = '{}'"
+        xid = first.value(begin)
+        decoder.send("CREATE_REPLICATION_SLOT s TEMPORARY LOGICAL pgoutput USE_SNAPSHOT")
+        self.wait_until(awaited.format(xid))
+        xid = second.value(begin)
+        first.execute("COMMIT")
+        self.wait_until(awaited.format(xid))
+        writer.send("SET synchronous_commit = on; DELETE FROM t WHERE id = 1")
+        self.addCleanup(writer.cancel)
+        self.wait_until("pg_stat_activity WHERE wait_event = 'SyncRep'")
+        second.execute("COMMIT")
+        decoder.receive()
+
+        self.check("(2799,2,2800)", decoder)
+        self.run_all("SELECT pg_current_xact_id()")
+        self.check("(2800,1,2800)")
 
 
 class SkippedWalTest(ExactTest):
