@@ -32,7 +32,21 @@ ifeq ($(call is_program,$(shell sed -n 's/^CLANG = //p' $(dir $(PGXS))../Makefil
 override with_llvm = no
 endif
 
+# The extension itself needs no Python. PGXS sets PYTHON to that of the server's build.
+zipapp_python := $(PYTHON)
+ifeq ($(shell $(PYTHON) -c 'import sys, zipapp; print(sys.version_info >= (3, 9))' 2>/dev/null),True)
+SCRIPTS_built = pg_cbo_compare
+else
+$(info pg_cbo_compare is left out: it needs Python 3.9 or later)
+endif
+
 include $(PGXS)
+
+pg_cbo_compare: $(wildcard $(source_dir)compare/*.py)
+	rm -rf build/zipapp && $(MKDIR_P) build/zipapp/compare && cp $^ build/zipapp/compare
+	printf '%s\n' 'import pathlib, sys, compare.command' \
+	    'sys.exit(compare.command.main(pathlib.Path("$(libdir)")))' >build/zipapp/__main__.py
+	$(zipapp_python) -m zipapp build/zipapp --python '/usr/bin/env python3' --output $@
 
 ifeq ($(call is_program,$(CC)),)
 CC = cc

@@ -69,7 +69,7 @@ def _time_suites(server: Server, arguments: Namespace) -> tuple[Json, bool]:
     print(f"PostgreSQL {server.cluster.installation.version}, {server.configuration} configuration")
     if options.quick:
         print("Quick run: stock's results are recorded ones, except for suspects and fast queries.")
-    lines = QueryLines([query for _, queries in selected for query in queries])
+    lines = QueryLines([query.id for _, queries in selected for query in queries])
     outcomes: list[Outcome] = []
     for data_set, queries in selected:
         for outcome in SuiteRunner(server, data_set, options).compare(queries):

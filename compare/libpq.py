@@ -129,6 +129,10 @@ class Connection:
         self._handle = None
 
     @property
+    def is_open(self) -> bool:
+        return bool(self._pq.PQstatus(self._handle) == _CONNECTION_OK)
+
+    @property
     def backend_pid(self) -> int:
         return int(self._pq.PQbackendPID(self._handle))
 

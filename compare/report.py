@@ -98,9 +98,9 @@ class QueryLines:
     COLUMNS = ("stock ms", "pg_cbo ms", "speed-up", "stock plan", "cbo plan")
     COLUMN_WIDTH = 11
 
-    def __init__(self, queries: Sequence[Query]) -> None:
-        self._total = len(queries)
-        self._name_width = max((len(query.id) for query in queries), default=0)
+    def __init__(self, names: Sequence[str]) -> None:
+        self._total = len(names)
+        self._name_width = max(map(len, names), default=0)
         self._print("", "", self.COLUMNS, [])
 
     def _print(self, count: str, name: str, cells: Sequence[str], notes: Sequence[str]) -> None:
