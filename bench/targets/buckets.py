@@ -43,7 +43,5 @@ def measure(installation: Installation) -> Iterator[Figure]:
             for name, sql in queries.items():
                 runs = [partial(session.execute, sql) for session in (stock, tuned, cbo)]
                 plain, switched, ours = best_times(*runs, rounds=3)
-                detail = (
-                    f"stock {plain:.0f} ms, partitionwise {switched:.0f}, pg_cbo {ours:.0f}"
-                )
+                detail = f"stock {plain:.0f} ms, partitionwise {switched:.0f}, pg_cbo {ours:.0f}"
                 yield Figure(f"{name}, against stock", plain / ours, detail=detail)

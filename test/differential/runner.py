@@ -17,8 +17,8 @@ from test.harness.system import ROOT, HarnessError
 
 from .algebra import generate_algebra_queries
 from .compare import TEARDOWN, Case, Judgement, Verdict, judge
-from .matviews import generate_matview_queries
 from .hints import with_random_hints
+from .matviews import generate_matview_queries
 from .model import Dice
 from .queries import Query, generate_queries
 from .schema import CASELESS_COLLATION, Schema, generate_schema

@@ -6,7 +6,6 @@ import argparse
 import signal
 import subprocess
 
-from compare import Failure
 from . import lint, suites, system
 from .build import build_extension
 from .cluster import temporary_cluster
