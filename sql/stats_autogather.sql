@@ -96,6 +96,16 @@ VACUUM FULL t, unseen;
 SELECT figures('unseen'), figures('t');
 SELECT column_name, state FROM cbo.describe('t');
 
+-- So does CLUSTER, of one table or of all.
+DELETE FROM t WHERE id > 8000;
+CLUSTER t USING t_id_idx;
+CREATE INDEX ON unseen (id);
+CLUSTER unseen USING unseen_id_idx;
+SELECT figures('unseen'), figures('t'), count(*) FROM t;
+DELETE FROM t WHERE id > 6000;
+CLUSTER;
+SELECT figures('unseen'), figures('t'), count(*) FROM t;
+
 -- A load creates statistics only if it is most of the table, and never for a temporary table.
 INSERT INTO unseen SELECT * FROM rows_from(1, 1000);
 SELECT figures('unseen');
@@ -129,6 +139,56 @@ SELECT figures('copy');
 REFRESH MATERIALIZED VIEW copy WITH NO DATA;
 SELECT figures('copy');
 
+-- TRUNCATE keeps a file that its own transaction has made.
+BEGIN;
+CREATE TABLE staging AS SELECT id FROM rows_from(1, 2000);
+TRUNCATE staging;
+SELECT figures('staging');
+INSERT INTO staging SELECT id FROM rows_from(5001, 7000);
+SELECT state, rows, min, max FROM cbo.describe('staging');
+COMMIT;
+
+-- Only the first loads of a series are met at once, and only so many tables' in one transaction.
+BEGIN;
+TRUNCATE staging;
+DO $$ BEGIN FOR i IN 1..10 LOOP INSERT INTO staging SELECT generate_series(1, 1000); END LOOP; END $$;
+SELECT figures('staging');
+DO $$ BEGIN FOR i IN 1..40 LOOP
+    EXECUTE format('CREATE TABLE many_%s AS SELECT generate_series(1, 1000)', i);
+END LOOP; END $$;
+SELECT figures('many_1'), figures('many_40');
+COMMIT;
+SELECT figures('staging'), figures('many_40');
+
+-- A procedure that commits, a deferred trigger, and a role that may only insert.
+TRUNCATE staging;
+DO $$ BEGIN
+    INSERT INTO staging SELECT generate_series(1, 2000);
+    COMMIT;
+    INSERT INTO staging SELECT generate_series(9001, 10000);
+    ROLLBACK;
+END $$;
+CREATE FUNCTION load_more() RETURNS trigger LANGUAGE plpgsql
+AS $$ BEGIN INSERT INTO staging SELECT generate_series(2001, 3000); RETURN NULL; END $$;
+CREATE CONSTRAINT TRIGGER load_more AFTER INSERT ON small INITIALLY DEFERRED
+FOR EACH ROW EXECUTE FUNCTION load_more();
+INSERT INTO small VALUES (0);
+SELECT state, rows, max FROM cbo.describe('staging');
+BEGIN;
+SELECT current_schema AS schema \gset
+CREATE ROLE regress_loader;
+GRANT USAGE ON SCHEMA :"schema" TO regress_loader;
+GRANT INSERT ON staging TO regress_loader;
+LOCK staging;
+SET LOCAL ROLE regress_loader;
+INSERT INTO staging SELECT generate_series(3001, 4000);
+RESET ROLE;
+SELECT state, rows, max FROM cbo.describe('staging');
+ROLLBACK;
+
+-- The query of CREATE TABLE AS may leave no schema to create in.
+CREATE TABLE pathless AS SELECT set_config('search_path', '', true) FROM generate_series(1, 1000);
+
 -- Each partition gets its own rows, and the others are left alone.
 CREATE TABLE parent (LIKE t) PARTITION BY RANGE (id);
 CREATE TABLE low PARTITION OF parent FOR VALUES FROM (1) TO (3501);
@@ -141,6 +201,14 @@ SELECT gathered_at AS before FROM cbo.table_stats WHERE relation = 'low'::regcla
 INSERT INTO parent SELECT * FROM rows_from(5001, 7000);
 SELECT figures('parent'), gathered_at = :'before' FROM cbo.table_stats
 WHERE relation = 'low'::regclass;
+
+-- The roll-ups above them follow, at every level.
+CREATE VIEW rollups AS SELECT relid::regclass, xmin::text AS version FROM cbo.stored_stats
+WHERE relid IN ('parent'::regclass, 'high'::regclass) AND kind = 1 AND attnum = 0;
+CREATE TABLE earlier AS TABLE rollups;
+INSERT INTO leaf (id) SELECT generate_series(7001, 8000);
+SELECT relid, rollups.version <> earlier.version AS renewed FROM rollups JOIN earlier USING (relid)
+ORDER BY relid::text;
 
 -- Small loads into a large table wait for one merge.
 CREATE TABLE large WITH (autovacuum_enabled = off) AS SELECT id FROM rows_from(1, 70000);

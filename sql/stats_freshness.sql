@@ -95,7 +95,9 @@ SELECT standing('u');
 SELECT columns('u');
 SELECT cbo.analyze('u');
 ALTER TABLE u ALTER sort TYPE int USING -sort;
-SELECT columns('u');
+-- PostgreSQL 15 also touches the catalog rows of later columns, so their reason varies.
+SELECT column_name, state, reason = 'column changed' OR column_name <> 'sort'
+FROM cbo.describe('u');
 SELECT cbo.analyze('u');
 TRUNCATE u;
 SELECT state, reason, rows FROM cbo.table_stats WHERE relation = 'u'::regclass;

@@ -16,7 +16,9 @@
 #include "commands/defrem.h"
 #include "executor/executor.h"
 #include "parser/parsetree.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -35,6 +37,9 @@
 /* A statement that writes fewer rows is no load; nor are fewer rows for one of its partitions. */
 #define MIN_LOAD_ROWS 1000
 #define MIN_PARTITION_ROWS 100
+
+/* Of a series of loads, only the first few are met at once: those that are this share of it. */
+#define LEAST_SHARE_OF_SERIES 0.125
 
 /* What one statement put into a table. */
 typedef struct Load
@@ -79,7 +84,20 @@ wants_statistics(Relation table, const Load *load)
 	int64 older_rows = write_counts_read(load->relid).live_rows - load->rows;
 
 	return Max((double) older_rows, table->rd_rel->reltuples) <= (double) load->rows ||
-	       requests_read(load->relid) != NIL;
+	       stats_store_has_requests(load->relid);
+}
+
+/*
+ * Each refresh is a subtransaction. With more of those than a process can list, all other sessions'
+ * snapshots get slower until this transaction ends.
+ */
+static bool
+can_settle_at_once(Relation table, const Load *load, int nready)
+{
+	return CheckRelationLockedByMe(table, ShareUpdateExclusiveLock, true) &&
+	       MyProc->subxidStatus.count + nready < PGPROC_MAX_CACHED_SUBXIDS / 2 &&
+	       (double) load->rows >=
+	           (double) write_counts_own_inserts(load->relid) * LEAST_SHARE_OF_SERIES;
 }
 
 /* Adds the table to the list if its request can be met at once. */
@@ -100,7 +118,7 @@ request_for_table(Load load, List *ready)
 	    RelationIsPopulated(table) && wants_statistics(table, &load))
 	{
 		requests_add(table, load.command, load.rows, cbo_column_autogather);
-		if (CheckRelationLockedByMe(table, ShareUpdateExclusiveLock, true))
+		if (can_settle_at_once(table, &load, list_length(ready)))
 			ready = lappend_oid(ready, load.relid);
 	}
 	relation_close(table, NoLock);
@@ -168,13 +186,52 @@ find_table(const RangeVar *name)
 	return name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
 }
 
-/* The name could also be that of a table earlier on the search path. */
+/* The name could also be that of a table earlier on the path, which the query may have emptied. */
 static void
-after_creating(const IntoClause *into, int64 rows)
+after_creating(const RangeVar *name, int64 rows)
 {
-	Oid relid = get_relname_relid(into->rel->relname, RangeVarGetCreationNamespace(into->rel));
+	bool is_placed = name->schemaname != NULL || name->relpersistence == RELPERSISTENCE_TEMP;
+	List *path = is_placed ? NIL : fetch_search_path(false);
+	Oid relid =
+	    path != NIL ? get_relname_relid(name->relname, linitial_oid(path)) : find_table(name);
 
 	after_load((Load){relid, InvalidCommandId, rows});
+}
+
+static bool
+was_emptied_in_place(Oid relid)
+{
+	if (!ConditionalLockRelationOid(relid, AccessShareLock))
+		return false;
+
+	Relation table = try_relation_open(relid, NoLock);
+	bool is_emptied = table != NULL && RELKIND_HAS_STORAGE(table->rd_rel->relkind) &&
+	                  CheckRelationLockedByMe(table, AccessExclusiveLock, false) &&
+	                  RelationGetNumberOfBlocks(table) == 0;
+
+	if (table != NULL)
+		relation_close(table, NoLock);
+	UnlockRelationOid(relid, AccessShareLock);
+	if (!is_emptied)
+		return false;
+
+	TableFreshness freshness = freshness_of_table(relid);
+
+	return freshness.requested ||
+	       (freshness.stored.rows > 0 && freshness.table.reason != REASON_REWRITTEN);
+}
+
+/* A file that this transaction made is emptied in place: refilled, it would look unchanged. */
+static void
+after_truncating(void)
+{
+	ListCell *cell;
+
+	foreach (cell, requests_tables_without_own_rows())
+	{
+		if (was_emptied_in_place(lfirst_oid(cell)))
+			after_load((Load){lfirst_oid(cell), InvalidCommandId, 0});
+	}
 }
 
 /* For a table that the statement has read in full, which pays for a gather. */
@@ -281,7 +338,7 @@ is_watched(const Node *statement)
 {
 	return IsA(statement, CopyStmt) || IsA(statement, CreateTableAsStmt) ||
 	       IsA(statement, RefreshMatViewStmt) || IsA(statement, VacuumStmt) ||
-	       IsA(statement, ClusterStmt);
+	       IsA(statement, ClusterStmt) || IsA(statement, TruncateStmt);
 }
 
 static void
@@ -290,13 +347,15 @@ after_utility(Node *statement, CommandId command, uint64 rows)
 	if (IsA(statement, CopyStmt) && ((CopyStmt *) statement)->is_from && rows >= MIN_LOAD_ROWS)
 		after_load((Load){find_table(((CopyStmt *) statement)->relation), command, (int64) rows});
 	else if (IsA(statement, CreateTableAsStmt) && rows >= MIN_LOAD_ROWS)
-		after_creating(((CreateTableAsStmt *) statement)->into, (int64) rows);
+		after_creating(((CreateTableAsStmt *) statement)->into->rel, (int64) rows);
 	else if (IsA(statement, RefreshMatViewStmt))
 		after_refreshing((RefreshMatViewStmt *) statement);
 	else if (IsA(statement, VacuumStmt))
 		after_vacuum((VacuumStmt *) statement);
 	else if (IsA(statement, ClusterStmt) && may_write_statistics())
 		after_rewriting(((ClusterStmt *) statement)->relation);
+	else if (IsA(statement, TruncateStmt))
+		after_truncating();
 }
 
 static void
@@ -319,10 +378,14 @@ on_utility(PlannedStmt *planned, const char *text, bool is_read_only, ProcessUti
 static void
 on_transaction(XactEvent event, void *arg)
 {
-	List *relids = event == XACT_EVENT_PRE_COMMIT ? requests_own_tables() : NIL;
+	if (event != XACT_EVENT_PRE_COMMIT)
+		return;
+
+	List *relids = requests_own_tables();
 
 	if (relids != NIL && stats_available() && !XactReadOnly)
 		settle_requests(relids);
+	settle_rollups();
 }
 
 void

@@ -21,11 +21,9 @@
 #include "settings.h"
 #include "stats/format.h"
 #include "stats/freshness.h"
-#include "stats/requests.h"
 #include "stats/write_counts.h"
 
-/* Planning sets stale statistics aside past this share of change: a sample of blocks does better.
- */
+/* Past this share of change, planning does better with a sample of blocks. */
 #define OUTGROWN_SHARE 0.3
 
 /* What is known of a table now, beside its stored summary. */
@@ -273,7 +271,7 @@ freshness_of_table(Oid relid)
 		result.table = missing(REASON_UNPOPULATED);
 	else if (summary != NULL && summary->label.row_type == evidence.class->reltype)
 		judge_table(&result, &evidence, summary);
-	result.requested = evidence.class->relispopulated && requests_read(relid) != NIL;
+	result.requested = evidence.class->relispopulated && stats_store_has_requests(relid);
 	judge_columns(&result, &evidence, pieces);
 	list_free_deep(pieces);
 	return result;

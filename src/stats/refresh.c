@@ -17,7 +17,6 @@
 #include "stats/refresh.h"
 #include "stats/requests.h"
 #include "stats/rollup.h"
-#include "stats/rollup.h"
 #include "stats/write_counts.h"
 
 /* A merge saves little once the new rows are this many times the old, and a gather is more exact.

@@ -18,11 +18,13 @@ typedef struct OwnTable
 	Oid relid;
 	Oid filenode;
 	int64 covered_rows; /* of this transaction's inserts into that file */
+	int nrequests;      /* that it has made for the table, even if met since */
 	bool requested;
 } OwnTable;
 
 static HTAB *own_tables = NULL; /* lasts as long as the transaction */
 static bool callbacks_registered = false;
+static bool calls_updater = false;
 static bool (*updater_serves)(Oid relid) = NULL;
 static void (*updater_wake)(void) = NULL;
 
@@ -37,6 +39,12 @@ bool
 requests_updater_serves(Oid relid)
 {
 	return updater_serves != NULL && updater_serves(relid);
+}
+
+void
+requests_call_updater(void)
+{
+	calls_updater = own_tables != NULL;
 }
 
 static bool
@@ -58,9 +66,11 @@ on_transaction(XactEvent event, void *arg)
 	if (own_tables == NULL ||
 	    (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE))
 		return;
-	if (event == XACT_EVENT_COMMIT && updater_wake != NULL && has_left_requests())
+	if (event == XACT_EVENT_COMMIT && updater_wake != NULL &&
+	    (calls_updater || has_left_requests()))
 		updater_wake();
 	own_tables = NULL;
+	calls_updater = false;
 
 	/* Other sessions compare the marks that were just stored with the counts. */
 	pgstat_force_next_flush();
@@ -101,7 +111,9 @@ own_table(Relation table)
 	OwnTable *own = hash_search(own_tables, &relid, HASH_ENTER, &found);
 
 	if (!found || own->filenode != table->rd_rel->relfilenode)
-		*own = (OwnTable){.relid = relid, .filenode = table->rd_rel->relfilenode};
+		*own = (OwnTable){.relid = relid,
+		                  .filenode = table->rd_rel->relfilenode,
+		                  .nrequests = found ? own->nrequests : 0};
 	return own;
 }
 
@@ -136,9 +148,31 @@ requests_own_tables(void)
 	return relids;
 }
 
+List *
+requests_tables_without_own_rows(void)
+{
+	HASH_SEQ_STATUS scan;
+	const OwnTable *own;
+	List *relids = NIL;
+
+	if (own_tables == NULL)
+		return NIL;
+	hash_seq_init(&scan, own_tables);
+	while ((own = hash_seq_search(&scan)) != NULL)
+		if (write_counts_own_inserts(own->relid) == 0)
+			relids = lappend_oid(relids, own->relid);
+	return relids;
+}
+
+/* The last request that a transaction can make is for a gather, which finds its later rows too. */
 void
 requests_add(Relation table, CommandId command, int64 rows, bool with_columns)
 {
+	OwnTable *own = own_table(table);
+
+	if (own->nrequests == LAST_REQUEST_SERIAL)
+		command = InvalidCommandId;
+
 	Request request = {.rows = rows,
 	                   .xid = command != InvalidCommandId ? GetCurrentTransactionId() : 0,
 	                   .command = command,
@@ -146,7 +180,8 @@ requests_add(Relation table, CommandId command, int64 rows, bool with_columns)
 	                   .end_block = RelationGetNumberOfBlocks(table),
 	                   .with_columns = with_columns};
 
-	stats_store_add_request(RelationGetRelid(table), &request, sizeof(Request));
+	if (own->nrequests <= LAST_REQUEST_SERIAL)
+		stats_store_add_request(own->relid, own->nrequests++, &request, sizeof(Request));
 	cover_own_rows(table, true);
 }
 

@@ -39,6 +39,12 @@ extern int64 requests_uncovered_rows(Relation table);
 /* The OIDs of the tables for which this transaction may have left requests. */
 extern List *requests_own_tables(void);
 
+/* The OIDs of the tables that it has loaded or gathered, and that have none of its rows now. */
+extern List *requests_tables_without_own_rows(void);
+
 extern bool requests_updater_serves(Oid relid);
+
+/* Wakes the updater when this transaction, which has refreshed a table, commits. */
+extern void requests_call_updater(void);
 
 #endif

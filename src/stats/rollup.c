@@ -273,8 +273,8 @@ delete_rollup(Oid relid)
 	stats_store_publish(relid);
 }
 
-static void
-renew(Relation parent)
+void
+stats_rollup_renew(Relation parent)
 {
 	MemoryContext context =
 	    AllocSetContextCreate(CurrentMemoryContext, "pg_cbo roll-up", ALLOCSET_DEFAULT_SIZES);
@@ -307,9 +307,45 @@ renew(Relation parent)
 	MemoryContextDelete(context);
 }
 
-/* The partitioned tables among these tables and their ancestors, in order of OID. */
-static List *
-parents_among(const List *relids)
+static bool
+has_outgrown_member(const Members *members, const List *relids)
+{
+	const ListCell *cell;
+
+	foreach (cell, relids)
+	{
+		int position = members_find(members, lfirst_oid(cell));
+		const TableStats *leaf = position >= 0 ? stats_table(lfirst_oid(cell)) : NULL;
+
+		if (leaf != NULL && leaf->rows > members->members[position].rows * (1 + cbo_stale_fraction))
+			return true;
+	}
+	return false;
+}
+
+bool
+stats_rollup_lags(Oid parent, const List *relids)
+{
+	volatile bool lags = true;
+
+	stats_hold();
+	PG_TRY();
+	{
+		const TableStats *rollup = stats_table(parent);
+		const Members *members = rollup != NULL ? members_of(rollup) : NULL;
+
+		lags = members == NULL || has_outgrown_member(members, relids);
+	}
+	PG_FINALLY();
+	{
+		stats_release();
+	}
+	PG_END_TRY();
+	return lags;
+}
+
+List *
+stats_rollups_above(const List *relids)
 {
 	List *parents = NIL;
 	const ListCell *cell;
@@ -333,7 +369,7 @@ parents_among(const List *relids)
 void
 stats_rollups_renew(const List *relids)
 {
-	List *parents = parents_among(relids);
+	List *parents = stats_rollups_above(relids);
 	bool keep_locks = list_length(parents) <= max_locks_per_xact;
 	ListCell *cell;
 
@@ -346,7 +382,7 @@ stats_rollups_renew(const List *relids)
 
 		if (parent != NULL && !RELATION_IS_OTHER_TEMP(parent) &&
 		    !stats_store_is_busy(lfirst_oid(cell)))
-			renew(parent);
+			stats_rollup_renew(parent);
 		if (parent != NULL)
 			relation_close(parent, NoLock);
 		if (parent == NULL || !keep_locks)
@@ -359,7 +395,7 @@ stats_rollups_forget(Oid relid)
 {
 	ListCell *cell;
 
-	foreach (cell, parents_among(find_all_inheritors(relid, NoLock, NULL)))
+	foreach (cell, stats_rollups_above(find_all_inheritors(relid, NoLock, NULL)))
 	{
 		Relation parent = try_relation_open(lfirst_oid(cell), ShareUpdateExclusiveLock);
 

@@ -27,8 +27,9 @@
 /* For a query that reads only this partition. */
 #define FEWEST_ROWS 500
 
-/* How long a background worker keeps to the size that it measured. */
-#define WORKER_MEMORY_MS 10000
+/* How long a measured size is reused: by the updater, or by a loader of so many partitions. */
+#define MEMORY_MS 10000
+#define MANY_PARTITIONS 100
 
 typedef struct FamilySize
 {
@@ -37,6 +38,9 @@ typedef struct FamilySize
 	double pages;
 	int partitions;
 } FamilySize;
+
+static FamilySize last;
+static TimestampTz reusing_statement;
 
 /* Too low a figure only makes the samples larger, so nothing is waited for. */
 static double
@@ -68,15 +72,16 @@ pages_of(Oid relid)
 static FamilySize
 family_size(Oid root)
 {
-	static FamilySize last;
 	FamilySize size = {.root = root, .statement = GetCurrentStatementStartTimestamp()};
 	ListCell *cell;
 
-	/* The updater starts a statement for each partition. */
+	/* The updater starts a statement for each partition, and so does a restore. */
+	bool may_reuse = MyBackendType == B_BG_WORKER ||
+	                 (reusing_statement == size.statement && last.partitions >= MANY_PARTITIONS);
+
 	if (last.root == root &&
 	    (last.statement == size.statement ||
-	     (MyBackendType == B_BG_WORKER &&
-	      !TimestampDifferenceExceeds(last.statement, size.statement, WORKER_MEMORY_MS))))
+	     (may_reuse && !TimestampDifferenceExceeds(last.statement, size.statement, MEMORY_MS))))
 		return last;
 	foreach (cell, leaf_partitions(root))
 	{
@@ -85,6 +90,12 @@ family_size(Oid root)
 	}
 	last = size;
 	return size;
+}
+
+void
+stats_sample_budget_reuse(void)
+{
+	reusing_statement = GetCurrentStatementStartTimestamp();
 }
 
 int

@@ -21,14 +21,19 @@
 
 #include "settings.h"
 #include "stats/gather.h"
+#include "stats/members.h"
 #include "stats/refresh.h"
 #include "stats/requests.h"
+#include "stats/rollup.h"
 #include "stats/settle.h"
 #include "stats/store.h"
 
 /* Work is counted in values sketched. A value of the sample is also packed, coded and stored. */
 #define SAMPLED_VALUE_WORK 4
 #define COLUMN_WORK 4000
+
+/* A roll-up looks at the summary of every partition. */
+#define PARTITION_WORK 150
 
 /* A few milliseconds: never worth putting off. */
 #define SLIGHT_WORK 150000
@@ -48,8 +53,7 @@
 /* Only a type's own functions, or DDL on the store, can make a refresh wait. */
 #define LOCK_TIMEOUT "50ms"
 
-/* A refresh starts only if statement_timeout leaves this many times what the statement has taken.
- */
+/* A refresh starts only if a timeout leaves this many times the time that has been taken. */
 #define TIMEOUT_FACTOR 3
 #define TIMEOUT_SPARE_MS 500
 
@@ -60,6 +64,17 @@ typedef struct Session
 } Session;
 
 typedef void (*Settlement)(Relation table, Session *session);
+
+/* The partitions that this transaction has refreshed. Lives in its memory. */
+typedef struct Partitions
+{
+	List *gathered;
+	List *merged;
+	double work;
+	MemoryContextCallback forget;
+} Partitions;
+
+static Partitions *partitions = NULL;
 
 static double
 work_of(const Refresh *refresh)
@@ -72,16 +87,52 @@ work_of(const Refresh *refresh)
 }
 
 static bool
+has_time_until(TimestampTz start, TimestampTz deadline)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	return TimestampDifferenceMilliseconds(now, deadline) >
+	       TimestampDifferenceMilliseconds(start, now) * TIMEOUT_FACTOR + TIMEOUT_SPARE_MS;
+}
+
+/* Older servers have no transaction_timeout. It runs on during a commit, and ends the session. */
+static bool
 has_time(void)
 {
-	if (!get_timeout_active(STATEMENT_TIMEOUT))
-		return true;
+	const char *setting = GetConfigOption("transaction_timeout", true, false);
+	long limit_ms = setting != NULL ? strtol(setting, NULL, 10) : 0;
+	TimestampTz start = GetCurrentTransactionStartTimestamp();
 
-	TimestampTz now = GetCurrentTimestamp();
-	long taken = TimestampDifferenceMilliseconds(get_timeout_start_time(STATEMENT_TIMEOUT), now);
+	if (limit_ms > 0 && !has_time_until(start, TimestampTzPlusMilliseconds(start, limit_ms)))
+		return false;
+	return !get_timeout_active(STATEMENT_TIMEOUT) ||
+	       has_time_until(get_timeout_start_time(STATEMENT_TIMEOUT),
+	                      get_timeout_finish_time(STATEMENT_TIMEOUT));
+}
 
-	return TimestampDifferenceMilliseconds(now, get_timeout_finish_time(STATEMENT_TIMEOUT)) >
-	       taken * TIMEOUT_FACTOR + TIMEOUT_SPARE_MS;
+static void
+forget_partitions(void *arg)
+{
+	partitions = NULL;
+}
+
+static void
+note_partition(Oid relid, const Refresh *refresh)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (partitions == NULL)
+	{
+		partitions = palloc(sizeof(Partitions));
+		*partitions = (Partitions){.forget.func = forget_partitions};
+		MemoryContextRegisterResetCallback(TopTransactionContext, &partitions->forget);
+	}
+	if (refresh->method == REFRESH_MERGE)
+		partitions->merged = lappend_oid(partitions->merged, relid);
+	else
+		partitions->gathered = lappend_oid(partitions->gathered, relid);
+	partitions->work += work_of(refresh);
+	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -89,17 +140,18 @@ run(Relation table, const Refresh *refresh, Session *session)
 {
 	session->work += work_of(refresh);
 	refresh_run(table, refresh);
+	if (table->rd_rel->relispartition)
+		note_partition(RelationGetRelid(table), refresh);
 }
 
-/* Storing the sample is most of the work on a small table. Later loads add to it at the same rate.
- */
+/* A sampled row costs several times what a sketched one does, so a load adds few to the sample. */
 static void
 thin_sample(Refresh *refresh)
 {
 	double rows = fmax(refresh->table_rows * SAMPLE_SHARE_OF_LOAD, FEWEST_SAMPLE_ROWS);
 
-	if (refresh->freshness.table.state == FRESHNESS_MISSING)
-		refresh->sample_rows = (int) fmin(refresh->sample_rows, rows);
+	rows = fmax(rows, refresh->freshness.stored.sample_rows);
+	refresh->sample_rows = (int) fmin(refresh->sample_rows, rows);
 }
 
 /* Small loads into a large table share a merge, so long as the statistics stay well current. */
@@ -116,6 +168,9 @@ static void
 settle_table(Relation table, Session *session)
 {
 	Oid relid = RelationGetRelid(table);
+
+	stats_sample_budget_reuse();
+
 	Refresh refresh = refresh_plan(table, false);
 
 	if (!refresh.freshness.requested)
@@ -184,6 +239,26 @@ settle_analyzed_table(Relation table, Session *session)
 		/* Half of the work goes to the rows, and half to the sample. */
 		gather.sample_rows = (int) fmin(gather.sample_rows, per_column / 2 / SAMPLED_VALUE_WORK);
 		run_on_sampled_blocks(table, &gather, per_column / 2 / gather.table_rows, session);
+	}
+}
+
+/* A stream of small merges renews the roll-up only now and then. Planning allows for the lag. */
+static void
+settle_rollup(Relation parent, Session *session)
+{
+	Oid relid = RelationGetRelid(parent);
+	double allowed = fmax(partitions->work, SLIGHT_WORK);
+
+	if (partitions->gathered == NIL && partitions->work <= SLIGHT_WORK &&
+	    !stats_rollup_lags(relid, partitions->merged))
+		return;
+	if (requests_updater_serves(relid))
+		requests_call_updater();
+	else if ((double) list_length(leaf_partitions(relid)) * PARTITION_WORK <= allowed)
+	{
+		PushActiveSnapshot(GetLatestSnapshot());
+		stats_rollup_renew(parent);
+		PopActiveSnapshot();
 	}
 }
 
@@ -275,6 +350,14 @@ void
 settle_requests(const List *relids)
 {
 	settle_each(relids, settle_table, &(Session){0});
+}
+
+void
+settle_rollups(void)
+{
+	if (partitions != NULL && stats_available() && !XactReadOnly)
+		settle_each(stats_rollups_above(list_concat_copy(partitions->gathered, partitions->merged)),
+		            settle_rollup, &(Session){0});
 }
 
 void

@@ -13,4 +13,7 @@ extern void settle_requests(const List *relids);
 /* Refreshes the tables that ANALYZE has just sampled, if they have statistics and have changed. */
 extern void settle_analyzed(const List *relids, bool all_columns);
 
+/* Renews the roll-ups above the partitions that those two have refreshed. Call it at commit. */
+extern void settle_rollups(void);
+
 #endif

@@ -73,6 +73,7 @@ typedef struct StoreScan
 {
 	Store store;
 	Snapshot snapshot;
+	SnapshotData not_dead;
 	SysScanDesc scan;
 	HeapTuple tuple; /* the current row; NULL at the end */
 } StoreScan;
@@ -183,7 +184,8 @@ begin_index_scan(Store *store, Snapshot snapshot, Oid relid, PieceKind kind, int
 
 /*
  * A scan with an MVCC snapshot would take predicate locks under SERIALIZABLE, so the index returns
- * every version and the snapshot is applied here.
+ * every version that anyone may see, and the snapshot is applied here. It marks the others as dead,
+ * or a stream of loads would read all its earlier requests until vacuum came.
  */
 static void
 scan_advance(StoreScan *scan)
@@ -204,7 +206,8 @@ scan_begin(StoreScan *scan, LOCKMODE lock, Oid relid, PieceKind kind, int attnum
 
 	/* For a table that is no catalog this is always a new snapshot, even in parallel mode. */
 	scan->snapshot = RegisterSnapshot(GetCatalogSnapshot(RelationGetRelid(scan->store.table)));
-	scan->scan = begin_index_scan(&scan->store, SnapshotAny, relid, kind, attnum);
+	InitNonVacuumableSnapshot(scan->not_dead, GlobalVisTestFor(scan->store.table));
+	scan->scan = begin_index_scan(&scan->store, &scan->not_dead, relid, kind, attnum);
 	scan_advance(scan);
 	return true;
 }
@@ -444,15 +447,14 @@ stats_store_delete(Oid relid, PieceKind kind, int attnum)
 
 /* The key is the transaction's own, so no other waits for it; and it is no column's. */
 void
-stats_store_add_request(Oid relid, const void *request, Size size)
+stats_store_add_request(Oid relid, int serial, const void *request, Size size)
 {
-	static int serial = 0;
 	PieceLabel label = {.relid = relid, .kind = PIECE_REQUEST};
 	pg_crc32c crc = checksum(request, size);
 	bytea *chunk = palloc(VARHDRSZ + size + sizeof(crc));
 	Store store;
 
-	serial = (serial + 1) % PG_INT16_MAX;
+	Assert(serial >= 0 && serial <= LAST_REQUEST_SERIAL);
 	label.attnum = (int16) (ANY_ATTRIBUTE - 1 - serial);
 	SET_VARSIZE(chunk, VARHDRSZ + size + sizeof(crc));
 	memcpy(VARDATA(chunk), request, size);
@@ -476,6 +478,20 @@ copy_request(const StoreScan *scan, Size size)
 	if (crc == checksum(VARDATA_ANY(chunk), size))
 		memcpy(request, VARDATA_ANY(chunk), size);
 	return request;
+}
+
+bool
+stats_store_has_requests(Oid relid)
+{
+	StoreScan scan;
+
+	if (!scan_begin(&scan, AccessShareLock, relid, PIECE_REQUEST, ANY_ATTRIBUTE))
+		return false;
+
+	bool found = scan.tuple != NULL;
+
+	scan_end(&scan);
+	return found;
 }
 
 List *

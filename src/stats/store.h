@@ -77,8 +77,12 @@ extern void stats_store_delete(Oid relid, PieceKind kind, int attnum);
 /*
  * Requests are small records that any number of transactions may add at once, with no lock on the
  * table. Reading returns a list of copies; one that is damaged reads as zeros. Taking deletes them.
+ * A transaction numbers its requests for each table from 0.
  */
-extern void stats_store_add_request(Oid relid, const void *request, Size size);
+#define LAST_REQUEST_SERIAL (PG_INT16_MAX - 1)
+
+extern void stats_store_add_request(Oid relid, int serial, const void *request, Size size);
+extern bool stats_store_has_requests(Oid relid);
 extern List *stats_store_read_requests(Oid relid, Size size);
 extern List *stats_store_take_requests(Oid relid, Size size, Snapshot snapshot);
 
