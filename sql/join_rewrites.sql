@@ -38,8 +38,12 @@ BEGIN
                 ELSE rewrites_of(query) || ': ' || split_part(expected, ' ', 1) END;
 END $$;
 
+-- The matching lines of PostgreSQL's plan, which ends where the CBO section starts.
 CREATE FUNCTION plan_lines(query text, pattern text) RETURNS bigint LANGUAGE sql AS $$
-    SELECT count(*) FROM cbo.explain(query, 'COSTS OFF, VERBOSE') AS line WHERE line ~ pattern
+    SELECT count(*)
+    FROM (SELECT line, bool_or(line = 'CBO:') OVER (ORDER BY place) AS is_past_plan
+          FROM cbo.explain(query, 'COSTS OFF, VERBOSE') WITH ORDINALITY AS e (line, place)) AS lines
+    WHERE line ~ pattern AND NOT is_past_plan
 $$;
 
 CREATE TABLE days (id int PRIMARY KEY, name text, divisor int);
