@@ -208,6 +208,54 @@ BEGIN
     EXECUTE '/*+ MAPJOIN(s, fourth) */ SELECT FROM sales s JOIN items i ON i.id = s.item';
 END $$;
 
+-- Before the first word of a query, where PL/pgSQL drops them. An unknown hint shows that it was read.
+\set VERBOSITY terse
+CREATE FUNCTION hinted() RETURNS SETOF int LANGUAGE plpgsql AS $$
+DECLARE
+    n int;
+    r record;
+    bound CURSOR FOR /*+ of_bound_cursor */ SELECT 1;
+    unbound refcursor;
+BEGIN
+    /*+ of_select_into */ SELECT count(*) INTO n FROM days;
+    SELECT count(*) INTO n FROM days;
+    /*+ of_perform */
+    -- Between the two.
+    PERFORM FROM days; /*+ of_update */ UPDATE days SET id = 0 WHERE id < 0;
+    RAISE DEBUG '/*+ in_a_string */'; PERFORM FROM stores;
+    IF n > 0 THEN /*+ in_branch */ PERFORM FROM items; END IF;
+    FOR r IN /*+ of_loop */ SELECT 2 LOOP PERFORM 3; END LOOP;
+    FOR r IN bound LOOP END LOOP;
+    OPEN unbound FOR /*+ of_open */ SELECT 4;
+    RETURN QUERY /*+ of_return */ SELECT /*+ and_inside */ 5;
+END $$;
+SELECT hinted();
+DO $$ BEGIN
+    DO $inner$ BEGIN /*+ of_inner_block */ PERFORM FROM days; END $inner$;
+    /*+ of_outer_block */ PERFORM FROM days;
+END $$;
+CREATE OR REPLACE FUNCTION hinted() RETURNS SETOF int LANGUAGE plpgsql AS $$
+BEGIN PERFORM FROM days; END $$;
+SELECT hinted();
+CREATE OR REPLACE FUNCTION hinted() RETURNS SETOF int LANGUAGE plpgsql AS $$
+BEGIN /*+ added_later */ PERFORM FROM days; END $$;
+SELECT hinted();
+DROP FUNCTION hinted;
+DO $$
+DECLARE
+    plan jsonb;
+BEGIN
+    /*+ MAPJOIN(s) */ EXPLAIN (FORMAT JSON) SELECT FROM sales s JOIN items i ON i.id = s.item INTO plan;
+    RAISE NOTICE '%', joins_of(plan -> 0 -> 'Plan');
+END $$;
+
+-- EXECUTE takes none
+PREPARE plain AS SELECT 1;
+/*+ NO_CBO */ EXECUTE plain;
+SELECT joins('/*+ MAPJOIN(s) */ EXECUTE plain');
+DEALLOCATE plain;
+\set VERBOSITY default
+
 -- A function that runs during planning neither takes the statement's hints nor ends them
 CREATE FUNCTION folded() RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN

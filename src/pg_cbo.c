@@ -39,6 +39,7 @@ _PG_init(void)
 	reexecution_init();
 	hints_init();          /* after all that changes plans, so that it can plan again */
 	explain_option_init(); /* after the planner's hooks */
-	join_memory_init();    /* after whatever else wraps plan nodes */
-	matview_init();        /* last: it replaces the plan that all other hooks see */
+	hints_utility_init();
+	join_memory_init(); /* after whatever else wraps plan nodes */
+	matview_init();     /* last: it replaces the plan that all other hooks see */
 }

@@ -66,8 +66,7 @@ static ExplainOneQuery_hook_type next_explain_one_query;
 static planner_hook_type next_planner;
 static ExecutorEnd_hook_type next_executor_end;
 
-/* The EXECUTE that a statement is or contains, or NULL. */
-static const ExecuteStmt *
+const ExecuteStmt *
 find_execute(const Node *statement)
 {
 	if (statement != NULL && IsA(statement, CreateTableAsStmt))

@@ -16,4 +16,7 @@ typedef void (*SectionObserver)(const struct ExplainState *es, const Section *se
 /* As explain_output(), but each CBO section goes to the observer and is not printed. */
 extern List *explain_observed(const char *command, SectionObserver observer, void *context);
 
+/* The EXECUTE that a statement is or contains, or NULL. */
+extern const ExecuteStmt *find_execute(const Node *statement);
+
 #endif

@@ -42,6 +42,9 @@ typedef struct StatementHints
 /* NULL if the statement has none. Gives the query's range table entries their tags. */
 extern StatementHints *hints_read(Query *query, const char *text);
 
+/* What the first hint comment of a utility statement says; NULL if it has none for pg_cbo. */
+extern const char *hints_first_comment(const PlannedStmt *statement, const char *text);
+
 static inline bool
 hint_is_in_force(const Hint *hint)
 {

@@ -18,6 +18,9 @@ extern struct StatementHints *statement_hints;
 /* After the planner's hooks, and before EXPLAIN's. */
 extern void hints_init(void);
 
+/* After EXPLAIN's, which hides an EXECUTE from the hooks that it calls. */
+extern void hints_utility_init(void);
+
 /* Why hints leave the whole statement to PostgreSQL, or NULL. */
 extern const char *hints_aside_reason(void);
 

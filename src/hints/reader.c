@@ -10,8 +10,7 @@
 
 #include "hints/attached.h"
 #include "hints/hint.h"
-
-#define MAX_COMMENTS 64
+#include "hints/plpgsql_source.h"
 
 /* Each table of a MAPJOIN counts as one. Room for several on each table of the widest join. */
 #define MAX_HINTS 1024
@@ -220,16 +219,16 @@ start_of_reading(const char *text, size_t location)
 
 /* All that a statement without hints pays. */
 static bool
-may_have_hints(const Query *query, const char *text)
+may_have_hints(const char *text, int start, int length)
 {
-	if (text == NULL || query->querySource != QSRC_ORIGINAL)
+	if (text == NULL)
 		return false;
-	if (query->stmt_location <= 0 && query->stmt_len <= 0)
+	if (start <= 0 && length <= 0)
 		return strstr(text, HINT_MARK) != NULL;
 
-	size_t location = Max(query->stmt_location, 0);
+	size_t location = Max(start, 0);
 	size_t from = location - Min(location, (size_t) LOOKBACK_BYTES);
-	size_t wanted = query->stmt_len > 0 ? location - from + query->stmt_len : MaxAllocSize;
+	size_t wanted = length > 0 ? location - from + length : MaxAllocSize;
 
 	/* The text may not be the statement's own, if another extension calls the planner. */
 	if (strnlen(text, from) < from)
@@ -249,17 +248,19 @@ read_comments(Reader *reader, const Query *query, const char *text)
 	SqlText sql = {text, strlen(text), !standard_conforming_strings};
 	int location = knows_its_place(query) ? query->stmt_location : names_location(reader->names);
 	size_t position = Min((size_t) Max(location, 0), sql.length);
-	HintComment comments[MAX_COMMENTS + 1];
+	HintComment comments[HINT_MAX_COMMENTS + 1];
 	int count = hint_scan(&sql, knows_its_place(query) ? start_of_reading(text, position) : 0,
 	                      position, comments, lengthof(comments));
 
-	for (int i = 0; i < Min(count, MAX_COMMENTS) && !reader->is_full; i++)
+	for (int i = 0; i < Min(count, HINT_MAX_COMMENTS) && !reader->is_full; i++)
 		read_hints(reader, text + comments[i].start, comments[i].end - comments[i].start,
 		           &comments[i]);
-	if (count > MAX_COMMENTS)
-		add_hint(reader, HINT_UNKNOWN,
-		         shown_text(&sql, (Span){comments[MAX_COMMENTS].start, comments[MAX_COMMENTS].end}),
-		         psprintf("only the first %d hint comments of a statement are read", MAX_COMMENTS));
+	if (count > HINT_MAX_COMMENTS)
+		add_hint(
+		    reader, HINT_UNKNOWN,
+		    shown_text(&sql,
+		               (Span){comments[HINT_MAX_COMMENTS].start, comments[HINT_MAX_COMMENTS].end}),
+		    psprintf("only the first %d hint comments of a statement are read", HINT_MAX_COMMENTS));
 }
 
 /* A setting of its name may be a mere placeholder. */
@@ -301,9 +302,12 @@ StatementHints *
 hints_read(Query *query, const char *text)
 {
 	const char *attached = attached_hints_for(query);
-	bool has_comments = may_have_hints(query, text);
+	bool is_original = query->querySource == QSRC_ORIGINAL;
+	bool has_comments = is_original && may_have_hints(text, query->stmt_location, query->stmt_len);
+	List *leading = is_original ? plpgsql_leading_hints(text) : NIL;
+	ListCell *cell;
 
-	if (attached == NULL && !has_comments)
+	if (attached == NULL && !has_comments && leading == NIL)
 		return NULL;
 
 	StatementHints *statement = palloc0(sizeof(StatementHints));
@@ -312,8 +316,27 @@ hints_read(Query *query, const char *text)
 	statement->context = CurrentMemoryContext;
 	if (attached != NULL)
 		read_hints(&reader, attached, strlen(attached), NULL);
+	foreach (cell, leading)
+		if (!reader.is_full)
+			read_hints(&reader, lfirst(cell), strlen(lfirst(cell)), &(HintComment){0});
 	if (has_comments)
 		read_comments(&reader, query, text);
 	settle_who_plans(statement);
 	return statement->hints != NIL ? statement : NULL;
+}
+
+const char *
+hints_first_comment(const PlannedStmt *statement, const char *text)
+{
+	if (!may_have_hints(text, statement->stmt_location, statement->stmt_len) ||
+	    pg_hint_plan_is_on())
+		return NULL;
+
+	SqlText sql = {text, strlen(text), !standard_conforming_strings};
+	size_t position = Min((size_t) Max(statement->stmt_location, 0), sql.length);
+	HintComment first;
+
+	return hint_scan(&sql, start_of_reading(text, position), position, &first, 1) > 0
+	           ? shown_text(&sql, (Span){first.start, first.end})
+	           : NULL;
 }

@@ -239,3 +239,66 @@ hint_scan(const SqlText *sql, size_t from, size_t position, HintComment *comment
 	close_scopes(&scan, 0, at < sql->length ? at : sql->length);
 	return scan.count;
 }
+
+/* PL/pgSQL makes SELECT of PERFORM, and spaces of an INTO clause. */
+static bool
+is_source_of(const SqlText *body, size_t at, size_t word_end, const char *query)
+{
+	if (sql_word_is(body, at, word_end, "perform") &&
+	    strncmp(query, "SELECT", strlen("SELECT")) == 0)
+	{
+		at = word_end;
+		query += strlen("SELECT");
+	}
+	for (; *query != '\0'; at++, query++)
+		if (at >= body->length || (*query != body->text[at] && *query != ' '))
+			return false;
+	return true;
+}
+
+static bool
+precedes_statement(const SqlText *body, size_t at, size_t end)
+{
+	static const char *const tokens[] = {";", "declare", "begin", "then", "else", "loop"};
+
+	for (size_t i = 0; i < sizeof(tokens) / sizeof(tokens[0]); i++)
+		if (sql_word_is(body, at, end, tokens[i]))
+			return true;
+	return false;
+}
+
+int
+hint_scan_body(const SqlText *body, int line, const char *query, HintComment *comments,
+               int capacity)
+{
+	Scan scan = {body, comments, capacity, 0, 0, false};
+	int present_line = 1;
+	size_t at = 0;
+	bool has_begun = false; /* the present statement, on that line or before */
+
+	while (at < body->length)
+	{
+		char c = body->text[at];
+		size_t end = sql_skip_comment(body, at);
+
+		if (end > at && scan.depth == 0)
+			note_comment(&scan, at, end);
+		else if (end == at && sql_is_space(c))
+			end++;
+		else if (end == at)
+		{
+			end = skip_token(body, at);
+			if (end > body->length || (present_line > line && !has_begun))
+				break;
+			if (present_line >= line && is_source_of(body, at, end, query))
+				return scan.count;
+			scan.depth += (c == '(') - (c == ')');
+			has_begun = scan.depth > 0 || !precedes_statement(body, at, end);
+			if (!has_begun)
+				scan.count = 0;
+		}
+		for (; at < end && at < body->length; at++)
+			present_line += body->text[at] == '\n';
+	}
+	return 0;
+}

@@ -7,6 +7,9 @@
 
 #define HINT_MARK "/*+"
 
+/* In one statement. */
+#define HINT_MAX_COMMENTS 64
+
 /* All are offsets in the text. */
 typedef struct HintComment
 {
@@ -30,6 +33,13 @@ typedef struct SqlText
  */
 extern int hint_scan(const SqlText *sql, size_t from, size_t position, HintComment *comments,
                      int capacity);
+
+/*
+ * Likewise for a PL/pgSQL body: those that come before "query" in the statement that has it and
+ * starts on this line. Of several such statements, it takes the first.
+ */
+extern int hint_scan_body(const SqlText *body, int line, const char *query, HintComment *comments,
+                          int capacity);
 
 /* The end of the comment of either kind that starts here, or "at" itself if none does. */
 extern size_t sql_skip_comment(const SqlText *sql, size_t at);

@@ -10,6 +10,7 @@
 #include "hints/hint.h"
 #include "hints/hints.h"
 #include "hints/plans.h"
+#include "hints/plpgsql_source.h"
 #include "monitor/activity.h"
 #include "settings.h"
 #include "stats/stats.h"
@@ -327,4 +328,5 @@ hints_init(void)
 	next_planner = planner_hook != NULL ? planner_hook : standard_planner;
 	planner_hook = on_planner;
 	attached_hints_init();
+	plpgsql_source_init();
 }

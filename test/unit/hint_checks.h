@@ -69,6 +69,9 @@ check_any_text(const char *text, size_t length)
 			CHECK(memcmp(text + comments[i].end, "*/", 2) == 0);
 			check_parsing(text + comments[i].start, comments[i].end - comments[i].start);
 		}
+		count = hint_scan_body(&sql, 1 + escapes, "SELECT", comments, capacity);
+		for (int i = 0; i < count && i < capacity; i++)
+			CHECK(comments[i].start <= comments[i].end && comments[i].end + 2 <= length);
 	}
 }
 
