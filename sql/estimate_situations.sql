@@ -108,4 +108,11 @@ FROM generate_series(1, 8) AS i \gset
 CREATE UNIQUE INDEX ON gauges (id);
 SELECT work(:'last_filtered') * 20 < stock_work(:'last_filtered');
 
+-- BRIN asks for a column's statistics in a way of its own, and still learns of the correlation.
+CREATE TABLE timeline AS SELECT i AS taken, i % 7 AS value FROM generate_series(1, 50000) AS i;
+CREATE INDEX ON timeline USING brin (taken) WITH (pages_per_range = 2);
+CALL gather('timeline');
+\set narrow 'SELECT * FROM timeline WHERE taken BETWEEN 100 AND 199'
+SELECT explained(:'narrow') #>> '{Plan,Node Type}', accuracy(:'narrow');
+
 \i :teardown

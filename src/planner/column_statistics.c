@@ -9,6 +9,8 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/transam.h"
+#include "catalog/pg_am.h"
 #include "catalog/pg_statistic.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -184,16 +186,43 @@ better_statistics(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte, AttrNu
 	return ours;
 }
 
+/* Relations are mostly asked about in order, so the search starts where the last one ended. */
 static RelOptInfo *
-rel_of_entry(PlannerInfo *root, const RangeTblEntry *rte, RelOptInfo *likely)
+rel_of_entry(PlannerInfo *root, const RangeTblEntry *rte)
 {
-	if (likely != NULL && likely->relid > 0 && (int) likely->relid < root->simple_rel_array_size &&
-	    root->simple_rte_array[likely->relid] == rte)
-		return root->simple_rel_array[likely->relid];
-	for (int relid = 1; relid < root->simple_rel_array_size; relid++)
+	static int last_found = 0;
+	int size = root->simple_rel_array_size;
+
+	for (int step = 0; step < size; step++)
+	{
+		int relid = (last_found + step) % size;
+
 		if (root->simple_rte_array[relid] == rte)
+		{
+			last_found = relid;
 			return root->simple_rel_array[relid];
+		}
+	}
 	return NULL;
+}
+
+/*
+ * A unique column's count is known. Without "var", an index asks for the correlation, which only
+ * ANALYZE measures. But BRIN asks with those fields uninitialized, and an extension's index might.
+ */
+static bool
+is_idle_question(const RelOptInfo *rel, const VariableStatData *column)
+{
+	const ListCell *cell;
+
+	foreach (cell, rel->indexlist)
+	{
+		Oid method = ((const IndexOptInfo *) lfirst(cell))->relam;
+
+		if (method == BRIN_AM_OID || method >= FirstNormalObjectId)
+			return false;
+	}
+	return column->isunique || column->var == NULL;
 }
 
 static HeapTuple
@@ -233,13 +262,15 @@ bool
 supply_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
                          VariableStatData *column)
 {
-	/* Without "var", an index asks for the column's correlation, which only ANALYZE measures. */
-	if (cbo_estimator != ESTIMATOR_SKETCH || rte->rtekind != RTE_RELATION || attnum <= 0 ||
-	    column->isunique || column->var == NULL)
+	if (cbo_estimator != ESTIMATOR_SKETCH || rte->rtekind != RTE_RELATION || attnum <= 0)
 		return false;
 
-	RelOptInfo *rel = rel_of_entry(root, rte, column->rel);
-	HeapTuple tuple = rel != NULL ? find_tuple(root, rel, rte, attnum) : NULL;
+	RelOptInfo *rel = rel_of_entry(root, rte);
+
+	if (rel == NULL || is_idle_question(rel, column))
+		return false;
+
+	HeapTuple tuple = find_tuple(root, rel, rte, attnum);
 
 	if (tuple == NULL)
 		return false;

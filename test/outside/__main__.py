@@ -1,0 +1,46 @@
+"""Checks pg_cbo with other people's tests and tools. Run it from the root of the repository."""
+
+from __future__ import annotations
+
+import argparse
+
+from ..harness import system
+from ..harness.installation import SUPPORTED_VERSIONS, find_installation
+from . import postgres_suites
+from .assertions import assertion_server
+from .crashes import allow_cores
+from .smith import run_sqlsmith
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python3 -m test.outside", description=__doc__)
+    parser.add_argument("--pg", type=int, choices=SUPPORTED_VERSIONS, help="the server's version")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name in postgres_suites.SUITES:
+        suite = commands.add_parser(name, help=f"run PostgreSQL's {name} suite")
+        suite.add_argument("--mode", choices=postgres_suites.MODES, help="only this one")
+    smith = commands.add_parser("sqlsmith", help="run sqlsmith's random statements")
+    smith.add_argument("--seed", type=int, default=1)
+    smith.add_argument("--minutes", type=float, default=60)
+    commands.add_parser("cassert", help="build a server with assertions; print its pg_config")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    allow_cores()
+    installation = find_installation(arguments.pg)
+    if arguments.command == "cassert":
+        print(assertion_server(installation.version))
+        return 0
+    if arguments.command == "sqlsmith":
+        tally = run_sqlsmith(installation, arguments.seed, arguments.minutes * 60)
+    else:
+        modes = [arguments.mode] if arguments.mode else list(postgres_suites.MODES)
+        tally = postgres_suites.run_suite(installation, arguments.command, modes)
+    print(tally)
+    return int(tally.failed > 0)
+
+
+if __name__ == "__main__":
+    system.run_main(main)
