@@ -42,14 +42,38 @@ reader_of(const Piece *piece)
 	return (Reader){piece->data, piece->data + piece->size};
 }
 
-/* The checksum has passed, so running out means a fault in this file. */
+/* The checksum has passed, so this guards only against a fault in this file, or a forged row. */
+static void
+require(bool is_well_formed)
+{
+	if (!is_well_formed)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("stored statistics are malformed"),
+		                errhint("Remove them with cbo.drop_stats().")));
+}
+
 static const char *
 take(Reader *reader, Size size)
 {
-	if (size > (Size) (reader->end - reader->at))
-		elog(ERROR, "stored statistics are shorter than their format requires");
+	require(size <= (Size) (reader->end - reader->at));
 	reader->at += size;
 	return reader->at - size;
+}
+
+static bool
+take_flag(Reader *reader)
+{
+	return *take(reader, 1) != 0;
+}
+
+/* A count of things that follow, of a byte at least each. */
+static int
+take_count(Reader *reader)
+{
+	int count;
+
+	GET(reader, count);
+	require(count >= 0 && count <= reader->end - reader->at);
+	return count;
 }
 
 static void *
@@ -157,12 +181,14 @@ get_values(Reader *reader, Datum *values, int count, ValueLayout layout)
 	}
 	GET(reader, total);
 
-	const char *at = take_copy(reader, total);
+	const char *start = take_copy(reader, total);
+	Reader copy = {start, start + total};
 
 	for (int i = 0; i < count; i++)
 	{
-		values[i] = PointerGetDatum(at);
-		at += padded(layout, size_of(layout, at));
+		require(layout.length > 0 || (copy.end - copy.at >= VARHDRSZ && VARATT_IS_4B_U(copy.at) &&
+		                              VARSIZE(copy.at) >= VARHDRSZ));
+		values[i] = PointerGetDatum(take(&copy, padded(layout, size_of(layout, copy.at))));
 	}
 	return values;
 }
@@ -204,7 +230,7 @@ stats_decode_table(const Piece *piece, TableSummary *summary)
 	GET(&reader, summary->stats.mark);
 	GET(&reader, summary->stats.scanned_fraction);
 	GET(&reader, summary->filenode);
-	GET(&reader, summary->natts);
+	summary->natts = take_count(&reader);
 	summary->sample_sizes = take_copy(&reader, summary->natts * sizeof(uint32));
 	GET(&reader, summary->stats.sparse_sample_rows);
 	if (summary->stats.sparse_sample_rows == 0)
@@ -212,7 +238,7 @@ stats_decode_table(const Piece *piece, TableSummary *summary)
 	GET(&reader, summary->stats.sparse_rows);
 	summary->sparse_sample_sizes = take_copy(&reader, summary->natts * sizeof(uint32));
 	for (int attnum = 1; attnum <= summary->natts; attnum++)
-		if (*take(&reader, 1) != 0)
+		if (take_flag(&reader))
 			summary->stats.sparse_columns = bms_add_member(summary->stats.sparse_columns, attnum);
 }
 
@@ -263,7 +289,7 @@ stats_decode_column(const Piece *piece, ValueLayout layout)
 	GET(&reader, column->max_frequency);
 	GET(&reader, column->self_join_rows);
 	GET(&reader, column->distribution_bytes);
-	GET(&reader, column->has_range);
+	column->has_range = take_flag(&reader);
 	if (column->has_range)
 		get_values(&reader, range, lengthof(range), layout);
 	column->min = range[0];
@@ -292,11 +318,9 @@ stats_decode_distribution(const Piece *piece, ValueLayout layout)
 {
 	Reader reader = reader_of(piece);
 	ColumnDistribution *distribution = palloc(sizeof(ColumnDistribution));
-	int nhot;
-	int nquantiles;
+	int nhot = take_count(&reader);
+	int nquantiles = take_count(&reader);
 
-	GET(&reader, nhot);
-	GET(&reader, nquantiles);
 	distribution->nhot = nhot;
 	distribution->nquantiles = nquantiles;
 	distribution->hot_hashes = take_copy(&reader, nhot * sizeof(uint32));
@@ -336,6 +360,16 @@ get_codes(Reader *reader, int nrows, int ncodes)
 	return codes;
 }
 
+static int
+highest_code(const SampleColumn *sample)
+{
+	uint16 highest = 0;
+
+	for (int row = 0; row < sample->nrows; row++)
+		highest = Max(highest, sample->codes[row]);
+	return highest;
+}
+
 Size
 stats_encode_sample(StringInfo out, const SampleColumn *sample, ValueLayout layout)
 {
@@ -357,12 +391,15 @@ stats_decode_sample(const Piece *piece, ValueLayout layout)
 {
 	Reader reader = reader_of(piece);
 	SampleColumn *sample = palloc(sizeof(SampleColumn));
-	bool hashed;
 
-	GET(&reader, sample->nrows);
+	sample->nrows = take_count(&reader);
 	GET(&reader, sample->ncodes);
-	GET(&reader, hashed);
+	require(sample->ncodes >= SAMPLE_FIRST_CODE && sample->ncodes <= PG_UINT16_MAX + 1);
+
+	bool hashed = take_flag(&reader);
+
 	sample->codes = get_codes(&reader, sample->nrows, sample->ncodes);
+	require(highest_code(sample) < sample->ncodes);
 	sample->hashes = hashed ? take_copy(&reader, sample->ncodes * sizeof(uint32)) : NULL;
 
 	Datum *values = palloc(sample->ncodes * sizeof(Datum));

@@ -9,6 +9,7 @@ from ..harness.installation import SUPPORTED_VERSIONS, find_installation
 from . import postgres_suites
 from .assertions import assertion_server
 from .crashes import allow_cores
+from .fuzzers import FUZZED_SOURCES, run_fuzzers
 from .smith import run_sqlsmith
 
 
@@ -22,6 +23,9 @@ def parse_arguments() -> argparse.Namespace:
     smith = commands.add_parser("sqlsmith", help="run sqlsmith's random statements")
     smith.add_argument("--seed", type=int, default=1)
     smith.add_argument("--minutes", type=float, default=60)
+    fuzz = commands.add_parser("fuzz", help="run libFuzzer on each parser")
+    fuzz.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(FUZZED_SOURCES)}")
+    fuzz.add_argument("--minutes", type=float, default=10, help="for each")
     commands.add_parser("cassert", help="build a server with assertions; print its pg_config")
     return parser.parse_args()
 
@@ -35,6 +39,8 @@ def main() -> int:
         return 0
     if arguments.command == "sqlsmith":
         tally = run_sqlsmith(installation, arguments.seed, arguments.minutes * 60)
+    elif arguments.command == "fuzz":
+        tally = run_fuzzers(installation, arguments.names, arguments.minutes * 60)
     else:
         modes = [arguments.mode] if arguments.mode else list(postgres_suites.MODES)
         tally = postgres_suites.run_suite(installation, arguments.command, modes)
