@@ -24,7 +24,8 @@ SELECT refusal(query) FROM unnest(ARRAY[
     'SELECT city FROM shop GROUP BY ROLLUP (city)', 'SELECT id FROM shop WHERE id IN (SELECT 1)',
     'SELECT ctid AS c FROM shop', 'SELECT relname FROM pg_class', 'SELECT id FROM barrier',
     'SELECT city FROM shop FULL JOIN region USING (id)', 'SELECT id FROM shop TABLESAMPLE SYSTEM (5)',
-    'SELECT city::date FROM shop WHERE false', 'SELECT 1', 'SELECT id FROM shop ORDER BY 1']) query;
+    'SELECT city::date FROM shop WHERE false', 'SELECT 1', 'SELECT id FROM shop ORDER BY 1',
+    'SELECT jsonb_object_agg(id, at) FROM sale']) query;
 SELECT cbo.enable_rewrite('shop');
 SELECT cbo.enable_rewrite(NULL);
 SELECT cbo.enable_rewrite(0);
@@ -132,7 +133,30 @@ SELECT served(:'q');
 REFRESH MATERIALIZED VIEW by_k;
 TRUNCATE parted_1;
 SELECT served(:'q');
+
+-- A partition that comes back with the same rows and another column; a parent that gains one
+REFRESH MATERIALIZED VIEW by_k;
+ALTER TABLE parted ADD unread int;
+SELECT served(:'q');
+ALTER TABLE parted DETACH PARTITION parted_2;
+ALTER TABLE parted_2 DROP v, ADD v int DEFAULT 7;
+ALTER TABLE parted ATTACH PARTITION parted_2 FOR VALUES IN (2);
+SELECT served(:'q');
+REFRESH MATERIALIZED VIEW by_k;
+SELECT served(:'q');
 DROP TABLE parted CASCADE;
+
+-- A primary key does not cover children
+CREATE TABLE parent (id int PRIMARY KEY, name text);
+INSERT INTO parent VALUES (1, 'a'), (2, 'b');
+CALL offer('by_id', 'SELECT id, name, count(*) FROM parent GROUP BY id');
+\set q 'SELECT name, count(*) FROM parent GROUP BY 1'
+SELECT served(:'q');
+CREATE TABLE child () INHERITS (parent);
+INSERT INTO child VALUES (1, 'z');
+REFRESH MATERIALIZED VIEW by_id;
+SELECT served(:'q');
+DROP TABLE parent CASCADE;
 
 -- Functions, the functions that they call, and plain views
 CREATE FUNCTION factor() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 2; END';

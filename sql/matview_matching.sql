@@ -123,6 +123,14 @@ SELECT why_not('SELECT shop FROM sale GROUP BY 1 HAVING sum(units) > 2000');
 SELECT why_not('SELECT sum(units) FROM sale HAVING sum(units) > 2500');
 DROP MATERIALIZED VIEW busy;
 
+-- Nothing is computed for a group that WHERE or FILTER removes
+CALL offer('by_units', 'SELECT units, sum(units), count(*) n, count(*) FILTER (WHERE units <> 1)
+                        FROM sale GROUP BY 1');
+SELECT served('SELECT count(1 / (units - 1)) FILTER (WHERE units <> 1) FROM sale');
+SELECT served('SELECT * FROM (SELECT units, 1000 / (sum(units) - count(*)) ratio FROM sale
+               WHERE abs(units) + abs(units) + abs(units) > 3 GROUP BY 1) q WHERE ratio > 0');
+DROP MATERIALIZED VIEW by_units;
+
 -- Cost chooses among the views and the tables
 RESET cbo.force_rewrites;
 CALL offer('copy', 'SELECT id, shop, day, units FROM sale');

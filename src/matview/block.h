@@ -24,6 +24,7 @@ typedef struct QueryBlock
 	List *items;
 	List *conjuncts;
 	List *having;
+	bool is_nested; /* in another level */
 } QueryBlock;
 
 /* Changes the query. NULL if it has no such form. Runs no code that a user has written. */

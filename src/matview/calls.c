@@ -14,6 +14,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
 
@@ -91,6 +92,17 @@ note_builtin(Calls *calls, const FormData_pg_proc *function)
 	       (formats || compares_times || is_named(function, calendar_functions));
 }
 
+/* jsonb_object_agg is marked immutable, though its step spells out times by the session's zone. */
+static bool
+has_mutable_step(Oid aggregate)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(aggregate));
+
+	return HeapTupleIsValid(tuple) &&
+	       func_volatile(((Form_pg_aggregate) GETSTRUCT(tuple))->aggtransfn) !=
+	           PROVOLATILE_IMMUTABLE;
+}
+
 static bool function_has_flaw(Oid oid, void *context);
 
 /* A user's aggregate is marked immutable whatever it is made of. */
@@ -132,7 +144,7 @@ function_has_flaw(Oid oid, void *context)
 	const FormData_pg_proc *function = (Form_pg_proc) GETSTRUCT(tuple);
 	bool is_builtin = oid < FirstNormalObjectId;
 
-	if (is_builtin ? !note_builtin(calls, function)
+	if (is_builtin ? !note_builtin(calls, function) || has_mutable_step(oid)
 	               : function->provolatile != PROVOLATILE_IMMUTABLE)
 	{
 		collection->flaw = psprintf("it calls %s, which is not immutable", format_procedure(oid));

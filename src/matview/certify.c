@@ -98,14 +98,15 @@ witness_leaves(Certification *work)
 	{
 		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
 		int i = foreach_current_index(cell);
+		int position = list_nth_int(positions, i);
 
 		if (!witness_is_possible(table) || table->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
 			give_up(work, psprintf("it reads \"%s\", which is not an ordinary table",
 			                       RelationGetRelationName(table)));
 		else if (work->certificate != NULL)
-			work->certificate->leaves[i] =
-			    (CertifiedLeaf){lfirst_oid(cell), list_nth_int(positions, i),
-			                    witness_take(table, GetActiveSnapshot())};
+			work->certificate->leaves[i] = (CertifiedLeaf){
+			    lfirst_oid(cell), position, view_leaf_layout(&definition->tables[position], table),
+			    witness_take(table, GetActiveSnapshot())};
 		table_close(table, NoLock);
 	}
 }

@@ -286,7 +286,10 @@ choose_for_level(Choice *choice, Query *level)
 	int earlier_trials = choice->trials;
 	ListCell *cell;
 
-	foreach (cell, block != NULL ? find_candidates(choice, block) : NIL)
+	if (block == NULL)
+		return;
+	block->is_nested = level != choice->statement;
+	foreach (cell, find_candidates(choice, block))
 	{
 		Candidate *candidate = lfirst(cell);
 

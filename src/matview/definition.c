@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_statistic_ext.h"
 #include "common/hashfn.h"
 #include "nodes/makefuncs.h"
@@ -212,16 +213,46 @@ describe_outputs(Definition *definition, List *outputs)
 	}
 }
 
+static bool
+note_columns(Node *node, Definition *definition)
+{
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_walker(node, note_columns, definition);
+
+	ViewTable *table = &definition->tables[((Var *) node)->varno - 1];
+
+	table->columns = bms_add_member(table->columns, ((Var *) node)->varattno);
+	return false;
+}
+
 /* The expression of a virtual column can change while the rows stay as they are. */
 static bool
-reads_virtual_column(Node *node, Definition *definition)
+reads_virtual_column(const Definition *definition)
 {
-	if (node == NULL)
+	for (int i = 0; i < definition->ntables; i++)
+		for (int attnum = -1;
+		     (attnum = bms_next_member(definition->tables[i].columns, attnum)) >= 0;)
+			if (compat_is_virtual_column(definition->tables[i].relid, (AttrNumber) attnum))
+				return true;
+	return false;
+}
+
+/*
+ * The parser lets a primary key vouch for its table's other columns, although the key does not
+ * cover the table's children. Such a column may differ within a group.
+ */
+static bool
+relies_on_key_of_parent(Node *node, Definition *definition)
+{
+	if (node == NULL || IsA(node, Aggref) || list_member(definition->grouping, node))
 		return false;
-	if (IsA(node, Var))
-		return compat_is_virtual_column(definition->tables[((Var *) node)->varno - 1].relid,
-		                                ((Var *) node)->varattno);
-	return expression_tree_walker(node, reads_virtual_column, definition);
+	if (!IsA(node, Var))
+		return expression_tree_walker(node, relies_on_key_of_parent, definition);
+
+	const ViewTable *table = &definition->tables[((Var *) node)->varno - 1];
+
+	return table->with_children && get_rel_relkind(table->relid) == RELKIND_RELATION &&
+	       has_subclass(table->relid);
 }
 
 static const char *
@@ -244,7 +275,7 @@ describe_block(Definition *definition, const QueryBlock *block)
 		positions[item->relid - 1] = definition->ntables + 1;
 
 		ViewTable table = {item->table->relid, item->table->inh, item->left_join != 0,
-		                   (List *) renumber_columns((Node *) item->on, positions)};
+		                   (List *) renumber_columns((Node *) item->on, positions), NULL};
 
 		definition->tables[definition->ntables++] = table;
 		everything = lappend(everything, table.on);
@@ -261,12 +292,16 @@ describe_block(Definition *definition, const QueryBlock *block)
 
 	const char *flaw = calls_collect(&definition->calls, (Node *) everything);
 
-	if (flaw == NULL && reads_virtual_column((Node *) everything, definition))
-		flaw = "it reads a virtual generated column";
 	if (flaw == NULL)
 		flaw = describe_grouping(definition, block->query, outputs);
 	if (flaw != NULL)
 		return flaw;
+	note_columns((Node *) everything, definition);
+	if (reads_virtual_column(definition))
+		return "it reads a virtual generated column";
+	if (definition->is_grouped &&
+	    relies_on_key_of_parent((Node *) list_make2(outputs, definition->having), definition))
+		return "it relies on the primary key of a table that has children";
 	describe_outputs(definition, outputs);
 
 	const char *text = nodeToString(everything);

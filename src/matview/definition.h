@@ -19,6 +19,7 @@ typedef struct ViewTable
 	bool with_children;
 	bool is_left_joined;
 	List *on;
+	Bitmapset *columns; /* the numbers of those that the view reads */
 } ViewTable;
 
 /* A column's varno is its table's position plus 1. A TargetEntry's resno is a column of the view.

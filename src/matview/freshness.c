@@ -140,7 +140,8 @@ open_leaves(const Offer *offer, TableSet tables, WitnessedTable *opened, int *co
 		if (table == NULL)
 			return passing_obstacle("another transaction has locked one of its tables");
 		opened[(*count)++] = (WitnessedTable){table, leaf->witness};
-		if (!witness_is_possible(table))
+		if (!witness_is_possible(table) ||
+		    leaf->layout != view_leaf_layout(&offer->definition->tables[leaf->position], table))
 			return changed_tables;
 	}
 	return (Freshness){0};

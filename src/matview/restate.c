@@ -9,6 +9,7 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
@@ -327,23 +328,47 @@ make_jointree(Match *match, List *conjuncts)
 	return makeFromExpr(inner, conjuncts != NIL ? (Node *) make_ands_explicit(conjuncts) : NULL);
 }
 
+static Expr *
+only_if(List *conditions, Expr *value)
+{
+	CaseExpr *guard = makeNode(CaseExpr);
+	CaseWhen *arm = makeNode(CaseWhen);
+
+	arm->expr = make_ands_explicit(copyObject(conditions));
+	arm->result = value;
+	guard->casetype = exprType((Node *) value);
+	guard->casecollid = exprCollation((Node *) value);
+	guard->args = list_make1(arm);
+	guard->defresult =
+	    (Expr *) makeNullConst(guard->casetype, exprTypmod((Node *) value), guard->casecollid);
+	guard->location = arm->location = -1;
+	return (Expr *) guard;
+}
+
 /* HAVING must not raise an error for a group that WHERE removes. */
 static List *
 after_filters(List *filters, List *having)
 {
 	if (filters == NIL || having == NIL || expression_cannot_fail((Node *) having))
 		return list_concat_copy(filters, having);
+	return lappend(list_copy(filters), only_if(filters, make_ands_explicit(having)));
+}
 
-	CaseExpr *guard = makeNode(CaseExpr);
-	CaseWhen *arm = makeNode(CaseWhen);
+/* Nor must an output, when the planner merges an outer level's test of it with these filters. */
+static void
+guard_outputs(List *outputs, List *filters)
+{
+	ListCell *cell;
 
-	arm->expr = make_ands_explicit(copyObject(filters));
-	arm->result = make_ands_explicit(having);
-	guard->casetype = BOOLOID;
-	guard->args = list_make1(arm);
-	guard->defresult = (Expr *) makeBoolConst(false, false);
-	guard->location = arm->location = -1;
-	return lappend(list_copy(filters), guard);
+	foreach (cell, filters != NIL ? outputs : NIL)
+	{
+		TargetEntry *output = lfirst(cell);
+		Node *value = (Node *) output->expr;
+
+		if (!expression_cannot_fail(value) && !expression_returns_set(value) &&
+		    !contain_windowfuncs(value))
+			output->expr = only_if(filters, output->expr);
+	}
 }
 
 static void
@@ -364,6 +389,8 @@ build_level(Match *match, List *filters)
 		query->groupClause = NIL;
 		query->havingQual = NULL;
 		filters = after_filters(filters, having);
+		if (block->is_nested)
+			guard_outputs(query->targetList, filters);
 	}
 	else if (query->havingQual != NULL)
 		query->havingQual = (Node *) make_ands_explicit(having);

@@ -185,8 +185,15 @@ count_in_group(const Rollup *rollup, Node *argument)
 
 	if (value == NULL)
 		return NULL;
-	return make_case(INT8OID, list_make1(make_arm(make_null_test(value, IS_NOT_NULL), rows)),
-	                 zero_count());
+
+	List *arms = list_make1(make_arm(make_null_test(value, IS_NOT_NULL), rows));
+
+	/* The value may be one that the FILTER keeps from being computed. */
+	if (rollup->stored_filter != NULL)
+		arms = lcons(make_arm(make_call(F_INT8EQ, list_make2(copyObjectImpl(rows), zero_count())),
+		                      zero_count()),
+		             arms);
+	return make_case(INT8OID, arms, zero_count());
 }
 
 static Node *sum_in_group(const Rollup *rollup, const SumKind *kind, Node *argument);

@@ -14,6 +14,8 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "parser/parse_relation.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -25,7 +27,7 @@
 #include "stats/store.h"
 
 /* Raise the first number with any change to ViewCertificate. */
-#define CERTIFICATE_VERSION (1 * 1000 + PG_VERSION_NUM / 10000)
+#define CERTIFICATE_VERSION (2 * 1000 + PG_VERSION_NUM / 10000)
 
 enum StoreColumn
 {
@@ -70,6 +72,23 @@ view_table_leaves(const ViewTable *table, LOCKMODE lock)
 			leaves = lappend_oid(leaves, lfirst_oid(cell));
 	list_sort(leaves, list_oid_cmp);
 	return leaves;
+}
+
+uint64
+view_leaf_layout(const ViewTable *table, Relation leaf)
+{
+	uint64 hash = 0;
+
+	if (RelationGetRelid(leaf) == table->relid)
+		return hash;
+	for (int attnum = -1; (attnum = bms_next_member(table->columns, attnum)) >= 0;)
+	{
+		const char *name = get_attname(table->relid, (AttrNumber) attnum, true);
+
+		hash =
+		    hash_bytes_uint32_extended(name != NULL ? attnameAttNum(leaf, name, false) : 0, hash);
+	}
+	return hash;
 }
 
 Oid

@@ -20,6 +20,7 @@ typedef struct CertifiedLeaf
 {
 	Oid relid;
 	int32 position;
+	uint64 layout;
 	Witness witness;
 } CertifiedLeaf;
 
@@ -53,6 +54,12 @@ extern bool view_certificates_are_equal(const ViewCertificate *a, const ViewCert
 
 /* The relations that hold a table's rows for the active snapshot, by OID. */
 extern List *view_table_leaves(const ViewTable *table, LOCKMODE lock);
+
+/*
+ * A hash of where a leaf keeps the columns that the view reads. While it is detached, they can be
+ * renamed or replaced without a change to its rows.
+ */
+extern uint64 view_leaf_layout(const ViewTable *table, Relation leaf);
 
 /* InvalidOid where the extension is not created. */
 extern Oid view_store_oid(void);
