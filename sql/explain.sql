@@ -154,6 +154,17 @@ SELECT count(*) FROM copy;
 RESET plan_cache_mode;
 EXPLAIN (CBO) EXECUTE missing;
 
+-- Starting a plan whose workers each build a hash table writes to that plan.
+BEGIN;
+SET LOCAL max_parallel_workers_per_gather = 2;
+SET LOCAL parallel_setup_cost = 0;
+SET LOCAL parallel_tuple_cost = 0;
+SET LOCAL min_parallel_table_scan_size = '64kB';
+PREPARE in_workers AS SELECT count(*) FROM orders o JOIN customers c ON c.id = o.customer_id;
+SELECT plan::jsonb #>> '{0,CBO,Planner}' AS planner, plan LIKE '%"Gather"%' AS is_parallel
+FROM cbo.explain('EXECUTE in_workers', 'FORMAT JSON') AS plan;
+COMMIT;
+
 -- What functions plan, run or explain on the way stays out of the section.
 CREATE FUNCTION busy() RETURNS int LANGUAGE plpgsql AS $$
 BEGIN

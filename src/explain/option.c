@@ -31,8 +31,8 @@
 
 typedef struct RecordedPlan
 {
-	const PlannedStmt *plan; /* only to compare: the plan cache may have copied and freed it */
-	const char *plan_text;   /* recognizes such a copy; NULL unless the statement is prepared */
+	const PlannedStmt *plan; /* of a prepared statement, NULL until its execution starts */
+	const char *plan_text;   /* recognizes the plan cache's copy; NULL unless it is prepared */
 	Decisions *decisions;
 } RecordedPlan;
 
@@ -64,6 +64,7 @@ static Observer next_observer; /* for the next request */
 static ProcessUtility_hook_type next_process_utility;
 static ExplainOneQuery_hook_type next_explain_one_query;
 static planner_hook_type next_planner;
+static ExecutorStart_hook_type next_executor_start;
 static ExecutorEnd_hook_type next_executor_end;
 
 const ExecuteStmt *
@@ -247,9 +248,10 @@ keep_record(const Recording *recording, const PlannedStmt *plan)
 	MemoryContext caller = MemoryContextSwitchTo(request->memory);
 	RecordedPlan *recorded = palloc0(sizeof(RecordedPlan));
 
-	recorded->plan = plan;
 	if (request->execute != NULL)
 		recorded->plan_text = text_of_plan(plan);
+	else
+		recorded->plan = plan;
 	recorded->decisions = record_decisions(recording, plan);
 	request->plans = lcons(recorded, request->plans);
 	MemoryContextSwitchTo(caller);
@@ -277,18 +279,37 @@ plan_with_record(Query *query, const char *text, int cursor_options, ParamListIn
 	return plan;
 }
 
+/* Starting a plan may write to it, so a copy must be recognized before that. */
+static void
+executor_start(QueryDesc *query, int flags)
+{
+	if (request != NULL && request->execute != NULL && request->plans != NIL &&
+	    query->sourceText == request->source_text)
+	{
+		const char *plan_text = text_of_plan(query->plannedstmt);
+		ListCell *cell;
+
+		foreach (cell, request->plans)
+		{
+			RecordedPlan *recorded = lfirst(cell);
+
+			if (strcmp(recorded->plan_text, plan_text) == 0)
+				recorded->plan = query->plannedstmt;
+		}
+	}
+	next_executor_start(query, flags);
+}
+
 static const Decisions *
 find_decisions(const PlannedStmt *plan)
 {
-	const char *plan_text = request->execute != NULL ? text_of_plan(plan) : NULL;
 	ListCell *cell;
 
 	foreach (cell, request->plans)
 	{
 		const RecordedPlan *recorded = lfirst(cell);
 
-		if (plan_text != NULL ? strcmp(recorded->plan_text, plan_text) == 0
-		                      : recorded->plan == plan)
+		if (recorded->plan == plan)
 			return recorded->decisions;
 	}
 
@@ -361,6 +382,8 @@ explain_option_init(void)
 	ExplainOneQuery_hook = explain_one_query;
 	next_planner = planner_hook ? planner_hook : standard_planner;
 	planner_hook = plan_with_record;
+	next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
+	ExecutorStart_hook = executor_start;
 	next_executor_end = ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
 	ExecutorEnd_hook = executor_end;
 }
