@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import argparse
 import codecs
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -140,6 +141,8 @@ def _run(libdir: Path | None) -> int:
 
 def main(libdir: Path | None = None) -> int:
     """libpq is looked for in `libdir` first."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a query's letters.
     signal.signal(signal.SIGTERM, lambda received, _: sys.exit(128 + received))
     try:
         return _run(libdir)

@@ -53,6 +53,14 @@ def _word_for_times(outcome: Outcome) -> str:
     return TIMED_OUT if outcome.stock.timed_out else SAME
 
 
+def _with_unseen_cause(error: str) -> str:
+    """Text copied from a web page has spaces that the server takes for letters."""
+    for letter in error:
+        if letter.isspace() and not letter.isascii():
+            return f"{error}; U+{ord(letter):04X} in it is no space in SQL, so use a plain one"
+    return error
+
+
 def _compare(outcome: Outcome, stock: Trial, cbo: Trial, effort: measure.Effort | None) -> str:
     outcome.stock, outcome.cbo = stock.timing, cbo.timing
     stock.explain()
@@ -70,7 +78,7 @@ def _compare(outcome: Outcome, stock: Trial, cbo: Trial, effort: measure.Effort 
         return SKIPPED
     for side, word in ((stock, ERROR), (cbo, FAILS)):
         if side.timing.error and side.sqlstate != SESSION_GONE:
-            outcome.verdict = Verdict("unchecked", side.timing.error)
+            outcome.verdict = Verdict("unchecked", _with_unseen_cause(side.timing.error))
             return word
     if effort is None:
         if not stock.timing.plan or not cbo.timing.plan:

@@ -117,6 +117,21 @@ SELECT node -> 'Tables' AS tables, node -> 'Parallel' AS parallel, node -> 'Rows
        node -> 'Actual Rows' AS actual_rows, node -> 'Actual Loops' AS loops
 FROM nodes('SELECT count(*) FROM orders o JOIN customers c ON c.id = o.customer_id', 'ANALYZE') node
 WHERE node ->> 'Operation' = 'Join' OR node ->> 'Alias' = 'o';
+-- The executor notes a hash table's copies in the plan, which must still be known by its record.
+PREPARE copied AS
+SELECT /*+ MAPJOIN(c) */ max(o.id + c.id) FROM orders o JOIN customers c ON c.id = o.customer_id;
+SELECT s ->> 'Planner' AS planner, jsonb_path_query_first(s, '$.**."Build Copies"') AS copies
+FROM section('EXECUTE copied') AS s;
+-- A conditional join's build side may be gathered from workers. A temporary table cannot be.
+CREATE TEMP TABLE wanted ON COMMIT DROP AS SELECT generate_series(1, 50000) AS id;
+ANALYZE wanted;
+SET LOCAL cbo.force_rewrites = on;
+SET LOCAL cbo.estimate_factor = 100;
+SET LOCAL cbo.reexecution = off;
+SELECT node -> 'Parallel' AS parallel, node ->> 'Branch Taken' AS branch,
+       node -> 'Actual Rows' AS actual_rows, node -> 'Actual Loops' AS loops
+FROM nodes('SELECT * FROM wanted JOIN orders o USING (id) WHERE o.id % 50 = 1', 'ANALYZE') node
+WHERE node ->> 'Alias' = 'o';
 COMMIT;
 
 -- Other statements
@@ -130,6 +145,10 @@ FROM (VALUES
     ('CREATE TABLE copy AS SELECT amount FROM orders o JOIN customers c ON c.id = o.customer_id'),
     ('DECLARE pending CURSOR FOR ' || :'two')
 ) AS example (statement), section(statement) AS s;
+
+-- The arithmetic of a scan is not repeated on the node that changes its table.
+SELECT node ->> 'Operation' AS operation, node ? 'Estimate' AS has_estimate
+FROM nodes('DELETE FROM orders WHERE amount = 3') node;
 
 -- Each statement that a rule makes has its own section.
 CREATE TABLE inbox (id int);

@@ -403,7 +403,7 @@ add_estimate(Place place, TreeNode *node, const Plan *plan)
 	    is_relation && !place.is_probed && !bms_is_empty(node->relids) &&
 	    (!place.is_in_append || (node->scanned != 0 && place.builder->parents[node->scanned] == 0));
 	add_arithmetic(place, node,
-	               node->scanned != 0
+	               is_relation && node->scanned != 0
 	                   ? find_estimate(place.builder, bms_make_singleton(node->scanned))
 	                   : estimate);
 	node->cost = plan->total_cost;
@@ -411,14 +411,17 @@ add_estimate(Place place, TreeNode *node, const Plan *plan)
 	    node->is_parallel ? rows_of_all_processes(place, node, plan, estimate) : plan->plan_rows;
 }
 
-/* The executor counts a loop for each process, but a partial node's processes share one. */
+/*
+ * The executor counts a loop for each process, but a partial node's processes share one. The counts
+ * may be those of a node that stands for it from above its Gather.
+ */
 static void
 add_actual_rows(Place place, TreeNode *node, const Instrumentation *counts)
 {
 	if (counts == NULL || counts->nloops <= 0)
 		return;
 	node->actual_loops = counts->nloops;
-	if (node->is_parallel && place.gather->instrument->nloops > 0)
+	if (node->is_parallel && place.gather != NULL && place.gather->instrument->nloops > 0)
 		node->actual_loops = Min(counts->nloops, place.gather->instrument->nloops);
 	node->actual_rows = counts->ntuples / node->actual_loops;
 }

@@ -120,6 +120,16 @@ class Command(unittest.TestCase):
         self.assertIn("more/A.SQL:7", self.output)
         self.assertIn("pg_cbo is not preloaded", self.output)
 
+    def test_a_no_break_space_is_named(self) -> None:
+        self.assertEqual(self.compare("SELECT\xa01; SELECT '\xa0'", "--plan-only"), 3)
+        self.assertEqual(self.results(), ["error", "same"])
+        self.assertIn("U+00A0", self.output)
+
+    def test_letters_that_the_terminal_lacks(self) -> None:
+        self.environment["PYTHONIOENCODING"] = "ascii"
+        self.assertEqual(self.compare("SELECT größe"), 3)
+        self.assertIn(r"gr\xf6\xdfe", self.output)
+
     def test_each_kind_of_result(self) -> None:
         queries = {
             f"SELECT {PAUSE.format('NOT with_cbo()')}": "faster",
