@@ -46,6 +46,19 @@ SET cbo.reexecution = off;
 SELECT fate(:'total'), algorithms_run(:'total');
 RESET cbo.reexecution;
 
+-- NO_CBO leaves the run alone too.
+SELECT fate(replace(:'total', 'SELECT', 'SELECT /*+ NO_CBO */'));
+
+-- A lookup by primary keys goes unwatched, but not a join that only resembles one.
+CREATE TABLE lines AS SELECT 1 AS batch, id, customer FROM orders;
+ALTER TABLE lines ADD PRIMARY KEY (batch, id);
+CALL gather('lines');
+SELECT fate(query), is_right(query)
+FROM unnest(ARRAY['JOIN customers c ON c.id = o.customer AND o.batch = 1 AND o.id = 7',
+                  'JOIN customers c ON c.id = o.customer AND o.batch = 1']) AS joined,
+     format('SELECT sum(o.id + c.region) FROM lines o %s WHERE %s', joined, :'blind') AS query;
+DROP TABLE lines;
+
 -- With good estimates nothing happens.
 SELECT fate('SELECT sum(o.id + c.region) FROM orders o JOIN customers c ON c.id = o.customer')
 FROM set_config('cbo.estimate_factor', '1', true);

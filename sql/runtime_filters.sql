@@ -37,6 +37,8 @@ SELECT filters('SELECT s.id FROM sale s JOIN item i ON i.id = s.item WHERE i.kin
 SET cbo.semijoin_reduction = off;
 SELECT filters(:'items');
 RESET cbo.semijoin_reduction;
+SELECT hint, plain_report(replace(:'items', 'SELECT', 'SELECT ' || hint)) IS NOT NULL AS is_filtered
+FROM unnest(ARRAY['/*+ MAPJOIN(i) */', '/*+ NO_CBO */']) AS hint;
 SELECT trim(line) FROM cbo.explain(:'items', 'COSTS OFF') AS line WHERE line ~ 'Runtime|Removed';
 SELECT (node -> 'Actual Rows')::int BETWEEN 200 AND 500,
        (node -> 'Actual Rows')::int + (node -> 'Rows Removed by Runtime Filter')::int

@@ -15,6 +15,7 @@
 
 #include "runtime/filter.h"
 #include "runtime/filter_state.h"
+#include "runtime/scope.h"
 #include "settings.h"
 #include "stats/stats.h"
 
@@ -179,7 +180,7 @@ static void
 executor_start(QueryDesc *query, int flags)
 {
 	next_executor_start(query, flags);
-	if (list_length(query->plannedstmt->rtable) < 2 || !cbo_enable ||
+	if (!runtime_governs_plan(query->plannedstmt) ||
 	    !(cbo_semijoin_reduction || cbo_dynamic_partition_pruning))
 		return;
 

@@ -13,6 +13,7 @@
 #include "optimizer/optimizer.h"
 
 #include "runtime/filter_state.h"
+#include "runtime/plan_nodes.h"
 
 /* A key that must be hashed is tested before conditions that cost more operators than this. */
 #define OPERATORS_PER_HASH 3
@@ -246,10 +247,7 @@ filtered_scan_add(ScanFilter *filter)
 		return;
 	scan->may_be_pruned = true;
 	if (!IsA(node, SeqScanState) && scan->next == NULL)
-	{
-		scan->next = node->ps.ExecProcNodeReal;
-		ExecSetExecProcNode(&node->ps, run_unless_pruned);
-	}
+		scan->next = plan_wrap_node(&node->ps, run_unless_pruned);
 }
 
 void

@@ -5,6 +5,7 @@
 #include "lib/ilist.h"
 
 #include "runtime/first_call.h"
+#include "runtime/plan_nodes.h"
 
 struct FirstCall
 {
@@ -73,9 +74,8 @@ first_call_rearm(FirstCall *call)
 	call->is_armed = true;
 	if (call->next != NULL)
 		return;
-	call->next = call->node->ExecProcNodeReal;
+	call->next = plan_wrap_node(call->node, intercept);
 	dlist_push_tail(&wrapped, &call->link);
-	ExecSetExecProcNode(call->node, intercept);
 }
 
 FirstCall *

@@ -27,7 +27,7 @@
 #include "runtime/build_size.h"
 #include "runtime/first_call.h"
 #include "runtime/join_memory.h"
-#include "settings.h"
+#include "runtime/scope.h"
 #include "stats/stats.h"
 
 typedef struct SizedJoin
@@ -273,7 +273,7 @@ static void
 on_executor_start(QueryDesc *query, int flags)
 {
 	next_executor_start(query, flags);
-	if (list_length(query->plannedstmt->rtable) < 2 || !cbo_enable || !stats_available())
+	if (!runtime_governs_plan(query->plannedstmt) || !stats_available())
 		return;
 
 	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);

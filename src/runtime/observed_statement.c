@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "estimate/observed_rows.h"
+#include "runtime/key_lookup.h"
 #include "runtime/observed_copy.h"
 #include "runtime/observed_statement.h"
 #include "sketch/mix.h"
@@ -160,7 +161,7 @@ bool
 statement_describe(Query *query, int cursor_options, Statement *statement)
 {
 	if (query->commandType != CMD_SELECT || reads_one_table(query) ||
-	    (cursor_options & CURSOR_OPTIONS) != 0)
+	    (cursor_options & CURSOR_OPTIONS) != 0 || is_lookup_by_keys(query))
 		return false;
 	*statement = (Statement){.facts.cursor_options = cursor_options};
 	if (describe_node((Node *) query, statement) || statement->facts.ntables < 2)

@@ -24,8 +24,8 @@ typedef struct Statement
 } Statement;
 
 /*
- * Marks the query's tables, and describes it. False if it joins nothing, or is for a cursor, or
- * writes or locks rows.
+ * Marks the query's tables, and describes it. False if it joins nothing or only single rows, or is
+ * for a cursor, or writes or locks rows.
  */
 extern bool statement_describe(Query *query, int cursor_options, Statement *statement);
 

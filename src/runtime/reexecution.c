@@ -28,6 +28,7 @@
 #include "runtime/reexecution_report.h"
 #include "runtime/reexecution_settings.h"
 #include "runtime/reexecution_shape.h"
+#include "runtime/scope.h"
 #include "settings.h"
 #include "stats/stats.h"
 
@@ -111,6 +112,14 @@ on_planner(Query *query, const char *text, int cursor_options, ParamListInfo par
 	{
 		replanning.query = NULL;
 		return plan_with(replanning.observations, query, text, cursor_options, params);
+	}
+
+	if (hints_aside_reason() != NULL)
+	{
+		PlannedStmt *plan = plan_with(NULL, query, text, cursor_options, params);
+
+		runtime_exempt_plan(plan);
+		return plan;
 	}
 
 	/* Whoever gives hints wants the plan that they ask for. */

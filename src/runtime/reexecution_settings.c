@@ -126,20 +126,27 @@ changes_only_plans(const char *name)
 	       pg_strcasecmp(name, "search_path") != 0;
 }
 
-/* With the session's rights: its overlay gains none inside a SECURITY DEFINER function. */
+static bool
+assign_as(Oid role, const Assignment *assignment, bool takes_effect, int level)
+{
+	return set_config_option_ext(assignment->name, assignment->value,
+	                             superuser_arg(role) ? PGC_SUSET : PGC_USERSET, PGC_S_SESSION, role,
+	                             GUC_ACTION_SAVE, takes_effect, level, false) != 0;
+}
+
+/*
+ * Inside a SECURITY DEFINER function either the session or the function may have set the overlay,
+ * and neither must gain the other's rights. So both must be allowed.
+ */
 static void
 assign(const Assignment *assignment, bool takes_effect, int level)
 {
-	Oid role = GetOuterUserId();
-
 	if (!changes_only_plans(assignment->name))
 		ereport(level, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		        errmsg("\"%s\" cannot be part of cbo.reexecution_overlay", assignment->name),
 		        errhint("Name settings that steer plans, such as work_mem or enable_nestloop."));
-	else
-		set_config_option_ext(assignment->name, assignment->value,
-		                      superuser_arg(role) ? PGC_SUSET : PGC_USERSET, PGC_S_SESSION, role,
-		                      GUC_ACTION_SAVE, takes_effect, level, false);
+	else if (GetUserId() == GetOuterUserId() || assign_as(GetUserId(), assignment, false, level))
+		assign_as(GetOuterUserId(), assignment, takes_effect, level);
 }
 
 static bool

@@ -7,25 +7,8 @@
 
 #include "estimate/observed_rows.h"
 #include "runtime/conditional.h"
+#include "runtime/plan_nodes.h"
 #include "runtime/reexecution_shape.h"
-
-static List *
-listed_inputs(const Plan *plan)
-{
-	switch (nodeTag(plan))
-	{
-		case T_Append:
-			return ((const Append *) plan)->appendplans;
-		case T_MergeAppend:
-			return ((const MergeAppend *) plan)->mergeplans;
-		case T_CustomScan:
-			return ((const CustomScan *) plan)->custom_plans;
-		case T_SubqueryScan:
-			return list_make1(((const SubqueryScan *) plan)->subplan);
-		default:
-			return NIL;
-	}
-}
 
 static uint64
 detail_of(const PlannedStmt *statement, const Plan *plan)
@@ -60,12 +43,12 @@ shape_with(uint64 shape, const PlannedStmt *statement, const Plan *plan)
 
 	/* A branch held in reserve is no reason to start over. */
 	if (is_conditional_plan(plan))
-		return shape_with(shape, statement, linitial(listed_inputs(plan)));
+		return shape_with(shape, statement, linitial(plan_listed_inputs(plan)));
 
 	uint64 facts[] = {nodeTag(plan), detail_of(statement, plan)};
 
 	shape = hash_bytes_extended((const uint8 *) facts, sizeof(facts), shape);
-	foreach (cell, listed_inputs(plan))
+	foreach (cell, plan_listed_inputs(plan))
 		shape = shape_with(shape, statement, lfirst(cell));
 	return shape_with(shape_with(shape, statement, plan->lefttree), statement, plan->righttree);
 }

@@ -13,11 +13,11 @@
 #include "executor/executor.h"
 #include "executor/nodeHash.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 
 #include "estimate/units.h"
 #include "planner/map_join.h"
 #include "runtime/conditional.h"
+#include "runtime/plan_nodes.h"
 #include "runtime/reexecution_stop.h"
 #include "runtime/reexecution_watch.h"
 #include "search/cost.h"
@@ -64,19 +64,9 @@ struct Watch
 /* A function in a watched plan may run another. */
 static Watch *current;
 
-static bool
-collect_child(PlanState *child, void *context)
-{
-	*(List **) context = lappend(*(List **) context, child);
-	return false;
-}
-
 List *
 single_run_inputs(PlanState *node)
 {
-	List *children = NIL;
-	ListCell *cell;
-
 	switch (nodeTag(node))
 	{
 		case T_NestLoopState:
@@ -91,14 +81,8 @@ single_run_inputs(PlanState *node)
 		case T_CustomScanState:
 			return is_conditional_build(node) ? ((CustomScanState *) node)->custom_ps : NIL;
 		default:
-			break;
+			return plan_input_states(node);
 	}
-	planstate_tree_walker(node, collect_child, (void *) &children);
-	foreach (cell, node->initPlan)
-		children = list_delete_ptr(children, ((SubPlanState *) lfirst(cell))->planstate);
-	foreach (cell, node->subPlan)
-		children = list_delete_ptr(children, ((SubPlanState *) lfirst(cell))->planstate);
-	return children;
 }
 
 static WatchedInput *
@@ -263,15 +247,6 @@ top_row(PlanState *top)
 	return NULL;
 }
 
-static ExecProcNodeMtd
-intercept(PlanState *node, ExecProcNodeMtd interceptor)
-{
-	ExecProcNodeMtd original = node->ExecProcNodeReal;
-
-	ExecSetExecProcNode(node, interceptor);
-	return original;
-}
-
 Watch *
 watch_begin(QueryDesc *query, double allowance, AlarmHandler handler, void *context)
 {
@@ -293,11 +268,11 @@ watch_begin(QueryDesc *query, double allowance, AlarmHandler handler, void *cont
 		if (*place != NULL)
 			continue;
 		*place = input;
-		input->next_row = intercept(input->node, count_row);
+		input->next_row = plan_wrap_node(input->node, count_row);
 		schedule_check(watch, input);
 	}
 	watch->top = query->planstate;
-	watch->next_top_row = intercept(watch->top, top_row);
+	watch->next_top_row = plan_wrap_node(watch->top, top_row);
 	watch->outer = current;
 	current = watch;
 	return watch;

@@ -22,6 +22,7 @@
 
 #include "compat.h"
 #include "explain/record.h"
+#include "runtime/plan_nodes.h"
 #include "settings.h"
 #include "shards/key_collector.h"
 #include "shards/key_reduction.h"
@@ -249,22 +250,6 @@ reduce_join(Reduction *reduction, HashJoin *join)
 	               psprintf(nscans == 1 ? "%d foreign scan" : "%d foreign scans", nscans));
 }
 
-static List *
-inputs_of(const Plan *plan)
-{
-	if (IsA(plan, Append))
-		return ((const Append *) plan)->appendplans;
-	if (IsA(plan, MergeAppend))
-		return ((const MergeAppend *) plan)->mergeplans;
-	if (IsA(plan, SubqueryScan))
-		return list_make1(((const SubqueryScan *) plan)->subplan);
-	if (IsA(plan, CustomScan))
-		return ((const CustomScan *) plan)->custom_plans;
-	if (IsA(plan, BitmapAnd))
-		return ((const BitmapAnd *) plan)->bitmapplans;
-	return IsA(plan, BitmapOr) ? ((const BitmapOr *) plan)->bitmapplans : NIL;
-}
-
 static void
 find_joins(Reduction *reduction, Plan *plan, bool runs_once)
 {
@@ -280,7 +265,7 @@ find_joins(Reduction *reduction, Plan *plan, bool runs_once)
 	find_joins(reduction, outerPlan(plan), runs_once);
 	find_joins(reduction, innerPlan(plan),
 	           runs_once && !IsA(plan, NestLoop) && !IsA(plan, RecursiveUnion));
-	foreach (cell, inputs_of(plan))
+	foreach (cell, plan_listed_inputs(plan))
 		find_joins(reduction, lfirst(cell), runs_once);
 }
 
