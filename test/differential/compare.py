@@ -21,6 +21,7 @@ _TIMEOUT_MS = 150
 _CBO_TIMEOUT_MS = 5_000
 _EXPLAIN_TIMEOUT_MS = 60_000  # Only a hang reaches it.
 
+_FOREIGN_PLAN = "another extension made or replaced the plan"  # None is loaded.
 _CANCELED = "57014"
 _DATA_EXCEPTION_CLASS = "22"
 _ROWS_SHOWN = 5
@@ -167,6 +168,8 @@ def judge(
         judgement.hints = [hint["Status"] for hint in report.get("Hints", [])]
         reasons = [report.get("Reason"), *(join["Reason"] for join in report["Stood Aside"])]
         judgement.stood_aside = set(filter(None, reasons))
+        if _FOREIGN_PLAN in reasons and judgement.verdict is not Verdict.FAILED:
+            return Judgement(Verdict.FAILED, f"cbo.explain says that {_FOREIGN_PLAN}")
     return judgement
 
 

@@ -22,8 +22,9 @@ from .matviews import generate_matview_queries
 from .model import Dice
 from .queries import Query, generate_queries
 from .schema import CASELESS_COLLATION, Schema, generate_schema
-from .settings import generate_settings
+from .settings import Settings, generate_settings, other_switches
 from .sublinks import generate_sublink_queries
+from .totals import generate_total_queries
 
 DEFAULT_SEED = 1
 DEFAULT_QUERIES = 6000  # About a minute.
@@ -34,6 +35,7 @@ SHAPES: dict[str, tuple[float, Callable[[Dice, Schema], Iterator[Query]]]] = {
     "sublinks": (3, generate_sublink_queries),
     "algebra": (3, generate_algebra_queries),
     "matviews": (2, generate_matview_queries),
+    "totals": (1, generate_total_queries),
 }
 
 # A run of all the families must see each of these rewrites applied.
@@ -44,6 +46,7 @@ _EXPECTED_REWRITES = [
     "join inference",
     "limit pushdown",
     "materialized view",
+    "answer from statistics",
     "aggregate pushdown",
     "conditional join",
     "re-execution",
@@ -124,8 +127,9 @@ class _Run:
     def test_schema(self, index: int, numbers: list[int]) -> None:
         schema = generate_schema(Dice(f"schema {self.seed} {index}"), self.has_icu)
         connection = self._load(schema)
+        switches = other_switches(connection)
         for number in numbers:
-            case, judgement = self._test_query(connection, schema, number)
+            case, judgement = self._test_query(connection, schema, switches, number)
             self._count(judgement)
             if judgement.verdict is Verdict.TOO_SLOW:
                 self._save_script(number, schema, case, judgement)
@@ -146,11 +150,11 @@ class _Run:
         connection.close()
 
     def _test_query(
-        self, connection: Connection, schema: Schema, number: int
+        self, connection: Connection, schema: Schema, switches: Settings, number: int
     ) -> tuple[Case, Judgement]:
         dice = Dice(f"query {self.seed} {number}")
         generate = SHAPES[self.shape][1] if self.shape else dice.weighted(list(SHAPES.values()))
-        settings, queries = generate_settings(dice), generate(dice, schema)
+        settings, queries = generate_settings(dice, switches), generate(dice, schema)
         hint_dice = Dice(f"hints {self.seed} {number}")
         if self.force:
             settings["cbo.force_rewrites"] = "on"
@@ -220,7 +224,8 @@ class _Run:
             with_rows = counts[Verdict.SAME_ROWS] / total
             slow = counts[Verdict.TOO_SLOW] / total
             tally.record("differential/enough_finished", slow <= _MAX_SLOW_SHARE)
-            tally.record("differential/enough_planned", planned >= _MIN_USEFUL_SHARE)
+            if self.shape != "totals":  # Those have no joins to plan.
+                tally.record("differential/enough_planned", planned >= _MIN_USEFUL_SHARE)
             tally.record("differential/enough_with_rows", with_rows >= _MIN_USEFUL_SHARE)
         if self.explained >= _MIN_EXPLAINED_FOR_REWRITES and self.shape is None:
             fired = all(self.rewrites[name] for name in _EXPECTED_REWRITES)

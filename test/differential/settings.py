@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from test.harness.libpq import Connection
+
 from .model import Dice
 from .schema import READER
 
@@ -58,6 +60,10 @@ _VARIED: list[tuple[str, float, list[str]]] = [
     ("role", 0.3, [READER]),
 ]
 
+# Each other boolean setting of pg_cbo is turned round this often, but for those that must not be.
+_SWITCH_SHARE = 0.04
+_NEVER_SWITCHED = ["cbo.enable", "cbo.show_warnings"]
+
 # Starting workers takes longer than most of these queries, so most parallel plans get none.
 _PARALLEL_SHARE = 0.06
 _WORKERS_SHARE = 0.1
@@ -79,8 +85,22 @@ _AS_WRITTEN = {
 _AFFECT_ANSWER = ["role"]
 
 
-def generate_settings(dice: Dice) -> Settings:
+def other_switches(connection: Connection) -> Settings:
+    """The boolean settings that are not listed here, each with the value that it has not."""
+    listed = [*_NEVER_SWITCHED, *(name for name, _, _ in _VARIED)]
+    rows = connection.execute(
+        "SELECT name, setting FROM pg_settings WHERE name LIKE 'cbo.%' AND vartype = 'bool' "
+        "AND context = 'user' ORDER BY name"
+    )
+    return {
+        str(name): "off" if value == "on" else "on" for name, value in rows if name not in listed
+    }
+
+
+def generate_settings(dice: Dice, switches: Settings) -> Settings:
     settings = {name: dice.choice(values) for name, share, values in _VARIED if dice.chance(share)}
+    switch_dice = Dice(f"switches {dice.random()}")  # A new setting must not change the queries.
+    settings.update(item for item in switches.items() if switch_dice.chance(_SWITCH_SHARE))
     if dice.chance(_PARALLEL_SHARE):
         settings.update(_PARALLEL, max_parallel_workers="2" if dice.chance(_WORKERS_SHARE) else "0")
     return settings
