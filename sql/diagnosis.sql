@@ -75,6 +75,11 @@ SELECT wrong_nodes(:'gold');
 SELECT advice(:'gold');
 SELECT wrong_nodes((section(:'gold') #>> '{Remedies,-1,Statement}') || :'gold');
 
+-- No hint is offered where its name would mean another table.
+SELECT section(format('SELECT (SELECT count(*) FROM "Shop''s" %s WHERE tier = ''gold'') FROM regions p', alias))
+       #>> '{Remedies,-1,Statement}'
+FROM unnest('{q,p}'::text[]) AS alias;
+
 -- The picture colours that node alone, and keeps names and constants as text.
 SELECT count(*) FILTER (WHERE line ~ 'fillcolor="#f8'), min(line) FILTER (WHERE line ~ 'fillcolor="#f8') ~ 'Shop',
        count(*) FILTER (WHERE line ~ '->.*penwidth') > 2, count(*) FILTER (WHERE line ~ 'Time|Seq Scan')

@@ -44,6 +44,7 @@ typedef struct Decisions
 	List *rewrites;           /* RewriteNote */
 	List *unused_views;       /* RewriteNote, with the reason as its detail */
 	List *hints;              /* HintNote */
+	List *hint_names;         /* with ANALYZE, what a hint can name: String nodes */
 	List *warnings;           /* strings, each once */
 	RelationNote *relations;  /* by range table index */
 } Decisions;

@@ -274,17 +274,25 @@ advise_threshold(TreeNode *tree, List **details)
 		           "a hash join went in batches; this much memory would hold it");
 }
 
-/* A hint gives the rows of whole relations, which a probe or one partition does not show. */
+/*
+ * A hint gives the rows of whole relations, which a probe or one partition does not show. It cannot
+ * name what a rewrite brought in, nor a table whose name an outer one has: EXPLAIN numbers those.
+ */
 static void
-advise_hint(const ExplainState *es, const TreeNode *wrong, List **details)
+advise_hint(const ExplainState *es, const TreeNode *wrong, const List *hint_names, List **details)
 {
 	List *aliases = NIL;
 
 	if (!wrong->is_whole_relation)
 		return;
 	for (int index = -1; (index = bms_next_member(wrong->relids, index)) >= 0;)
-		aliases = lappend(aliases,
-		                  pstrdup(quote_identifier(rt_fetch(index, es->rtable)->eref->aliasname)));
+	{
+		char *alias = alias_of(es, index);
+
+		if (!list_member(hint_names, makeString(alias)))
+			return;
+		aliases = lappend(aliases, pstrdup(quote_identifier(alias)));
+	}
 	add_remedy(details, "hint",
 	           psprintf("/*+ ROW_COUNT(%s, %.0f) */", join_strings(aliases, ", "),
 	                    Max(true_rows(wrong), 1)),
@@ -292,7 +300,8 @@ advise_hint(const ExplainState *es, const TreeNode *wrong, List **details)
 }
 
 void
-explain_diagnosis(const ExplainState *es, PlanState *top, TreeNode *tree, List **details)
+explain_diagnosis(const ExplainState *es, PlanState *top, TreeNode *tree, const List *hint_names,
+                  List **details)
 {
 	Bitmapset *cut_short = NULL;
 
@@ -319,5 +328,5 @@ explain_diagnosis(const ExplainState *es, PlanState *top, TreeNode *tree, List *
 	else
 		advise_estimation(details);
 	advise_threshold(tree, details);
-	advise_hint(es, wrong, details);
+	advise_hint(es, wrong, hint_names, details);
 }

@@ -6,6 +6,6 @@
 
 /* For a plan that has run. Marks the node, if there is one, and adds details to the section's. */
 extern void explain_diagnosis(const struct ExplainState *es, PlanState *top, TreeNode *tree,
-                              List **details);
+                              const List *hint_names, List **details);
 
 #endif

@@ -24,6 +24,7 @@
 #include "explain/function.h"
 #include "explain/option.h"
 #include "explain/print.h"
+#include "hints/names.h"
 #include "matview/execution.h"
 #include "settings.h"
 
@@ -243,7 +244,7 @@ text_of_plan(const PlannedStmt *plan)
 }
 
 static void
-keep_record(const Recording *recording, const PlannedStmt *plan)
+keep_record(const Recording *recording, const PlannedStmt *plan, const List *hint_names)
 {
 	MemoryContext caller = MemoryContextSwitchTo(request->memory);
 	RecordedPlan *recorded = palloc0(sizeof(RecordedPlan));
@@ -253,6 +254,7 @@ keep_record(const Recording *recording, const PlannedStmt *plan)
 	else
 		recorded->plan = plan;
 	recorded->decisions = record_decisions(recording, plan);
+	recorded->decisions->hint_names = copyObjectImpl(hint_names);
 	request->plans = lcons(recorded, request->plans);
 	MemoryContextSwitchTo(caller);
 }
@@ -263,6 +265,7 @@ plan_with_record(Query *query, const char *text, int cursor_options, ParamListIn
 	if (request == NULL || request->is_plain || request->es == NULL || text != request->source_text)
 		return next_planner(query, text, cursor_options, params);
 
+	const List *hint_names = request->es->analyze ? names_for_hints(query) : NIL;
 	Recording *recording = record_start(request->memory, request->es->costs);
 	PlannedStmt *volatile plan;
 
@@ -275,7 +278,8 @@ plan_with_record(Query *query, const char *text, int cursor_options, ParamListIn
 		record_stop(recording);
 	}
 	PG_END_TRY();
-	keep_record(recording, matview_carried_plan(plan) != NULL ? matview_carried_plan(plan) : plan);
+	keep_record(recording, matview_carried_plan(plan) != NULL ? matview_carried_plan(plan) : plan,
+	            hint_names);
 	return plan;
 }
 

@@ -24,6 +24,7 @@ explain_build_section(ExplainState *es, const QueryDesc *query, const Decisions 
 	if (es->verbose)
 		explain_tables(es, section.tree, &section.details);
 	if (es->analyze)
-		explain_diagnosis(es, query->planstate, section.tree, &section.details);
+		explain_diagnosis(es, query->planstate, section.tree, decisions->hint_names,
+		                  &section.details);
 	return section;
 }

@@ -245,6 +245,25 @@ names_find(const QueryNames *names, const Bitmapset *scope, const char *name,
 	return count;
 }
 
+List *
+names_for_hints(const Query *query)
+{
+	const QueryNames *names = names_collect(copyObjectImpl(query));
+	List *usable = NIL;
+	ListCell *cell;
+
+	foreach (cell, names->relations)
+	{
+		const NamedRelation *relation = lfirst(cell);
+		const NamedRelation *found = NULL;
+
+		CHECK_FOR_INTERRUPTS();
+		if (names_find(names, NULL, relation->name, &found) == 1 && found == relation)
+			usable = lappend(usable, makeString(pstrdup(relation->name)));
+	}
+	return usable;
+}
+
 bool
 names_locate(PlannerInfo *root, const NamedRelation *relation, Relids *relids)
 {

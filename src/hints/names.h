@@ -30,6 +30,9 @@ extern const Bitmapset *names_scope(const QueryNames *names, const HintComment *
 extern int names_find(const QueryNames *names, const Bitmapset *scope, const char *name,
                       const NamedRelation **found);
 
+/* The names that a hint before the statement could use: String nodes. Leaves the query untagged. */
+extern List *names_for_hints(const Query *query);
+
 /* 0 for an entry that the planner made up. */
 extern int names_tag_of(const RangeTblEntry *rte);
 
