@@ -17,7 +17,7 @@ EXTRA_CLEAN = $(OBJS:.o=.d) build
 
 PG_CONFIG ?= pg_config
 PYTHON ?= python3
-DEVELOPER_GOALS = demo test bench lint
+DEVELOPER_GOALS = demo test bench lint dist deb
 
 ifneq ($(filter-out $(DEVELOPER_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -82,3 +82,13 @@ bench:
 
 lint:
 	@$(PYTHON) -m test.harness $(ARGS) lint
+
+release = pg_cbo-$(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pg_cbo.control)
+
+# The archive for PGXN, of what is committed.
+dist:
+	mkdir -p build/dist
+	git archive --format=zip --prefix=$(release)/ --output=build/dist/$(release).zip HEAD
+
+deb:
+	@PG_CONFIG=$(PG_CONFIG) packaging/build-deb.sh

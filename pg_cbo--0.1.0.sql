@@ -53,6 +53,30 @@ CREATE AGGREGATE cbo.hll_union(cbo.hll) (
 );
 COMMENT ON AGGREGATE cbo.hll_union(cbo.hll) IS 'a sketch of the values in any of the sketches';
 
+-- Writing pg_cbo's tables, which have no replica identity: see src/unpublished.h
+
+CREATE FUNCTION cbo.insert_unpublished(record) RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_insert_unpublished' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
+CREATE FUNCTION cbo.delete_unpublished(regclass, tid[]) RETURNS void
+AS 'MODULE_PATHNAME', 'cbo_delete_unpublished' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
+
+-- DELETE spares the session the library, but is refused while a publication has the table.
+CREATE FUNCTION cbo.delete_rows(own_table regclass, places tid[]) RETURNS boolean
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF places = '{}' THEN
+        RETURN false;
+    ELSIF EXISTS (SELECT FROM pg_publication) THEN
+        PERFORM cbo.delete_unpublished(own_table, places);
+    ELSE
+        EXECUTE format('DELETE FROM %s WHERE ctid = ANY ($1)', own_table) USING places;
+    END IF;
+    RETURN true;
+END
+$$;
+REVOKE ALL ON FUNCTION cbo.insert_unpublished, cbo.delete_unpublished, cbo.delete_rows FROM PUBLIC;
+
 -- Statistics: storage
 
 -- Not marked for dumping: it is derived from the data, and keyed by OID.
@@ -70,7 +94,7 @@ COMMENT ON TABLE cbo.stored_stats IS 'internal; see cbo.table_stats and cbo.colu
 ALTER TABLE cbo.stored_stats ALTER data SET STORAGE PLAIN, ALTER data SET STATISTICS 0;
 
 -- With no policy, this shuts out pg_read_all_data and whatever default privileges grant.
-ALTER TABLE cbo.stored_stats ENABLE ROW LEVEL SECURITY;
+ALTER TABLE cbo.stored_stats ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY NOTHING;
 REVOKE ALL ON cbo.stored_stats FROM PUBLIC;
 
 -- Not in C, so that DDL neither needs nor loads the library.
@@ -82,6 +106,7 @@ DECLARE
     column_type_changed CONSTANT integer := 4;
     rewritten oid;
     dropped record;
+    had_stats boolean;
     emptied oid[] := '{}';
     member_oids CONSTANT smallint := 21;
 BEGIN
@@ -91,37 +116,44 @@ BEGIN
             WHERE object_type IN ('table', 'table column', 'materialized view',
                                   'foreign table', 'foreign table column')
         LOOP
-            DELETE FROM cbo.stored_stats
-            WHERE relid = dropped.objid AND dropped.objsubid IN (0, attnum);
-            IF FOUND AND dropped.objsubid = 0 THEN
+            had_stats := cbo.delete_rows('cbo.stored_stats', ARRAY(
+                SELECT ctid FROM cbo.stored_stats
+                WHERE relid = dropped.objid AND dropped.objsubid IN (0, attnum)));
+            IF had_stats AND dropped.objsubid = 0 THEN
                 emptied := emptied || dropped.objid;
             END IF;
-            DELETE FROM cbo.auto_analyze_choices
-            WHERE relation = dropped.objid AND dropped.objsubid = 0;
-            DELETE FROM cbo.view_certificates WHERE matview = dropped.objid;
+            PERFORM cbo.delete_rows('cbo.auto_analyze_choices', ARRAY(
+                SELECT ctid FROM cbo.auto_analyze_choices
+                WHERE relation = dropped.objid AND dropped.objsubid = 0));
+            PERFORM cbo.delete_rows('cbo.view_certificates', ARRAY(
+                SELECT ctid FROM cbo.view_certificates WHERE matview = dropped.objid));
         END LOOP;
     ELSIF pg_event_trigger_table_rewrite_reason() & column_type_changed <> 0 THEN
         -- USING can replace the values and keep the type. The event does not name the columns,
         -- but they are among those that this transaction redefined and left without statistics.
         rewritten := pg_event_trigger_table_rewrite_oid();
-        DELETE FROM cbo.stored_stats
-        WHERE relid = rewritten AND attnum = ANY (ARRAY(
-            SELECT a.attnum FROM pg_attribute a WHERE a.attrelid = rewritten AND age(a.xmin) <= 0
-            EXCEPT SELECT staattnum FROM pg_statistic WHERE starelid = rewritten));
-        IF FOUND THEN
+        IF cbo.delete_rows('cbo.stored_stats', ARRAY(
+            SELECT ctid FROM cbo.stored_stats
+            WHERE relid = rewritten AND attnum = ANY (ARRAY(
+                SELECT a.attnum FROM pg_attribute a
+                WHERE a.attrelid = rewritten AND age(a.xmin) <= 0
+                EXCEPT SELECT staattnum FROM pg_statistic WHERE starelid = rewritten))
+        )) THEN
             emptied := ARRAY[rewritten];
         END IF;
     END IF;
 
     -- A roll-up has the values of the partitions that it lists.
     IF emptied <> '{}' THEN
-        DELETE FROM cbo.stored_stats WHERE relid = ANY (ARRAY(
-            SELECT partrelid
-            FROM pg_partitioned_table,
-                 LATERAL (SELECT string_agg(data, '' ORDER BY chunk) AS members FROM cbo.stored_stats
-                          WHERE relid = partrelid AND kind = member_oids) AS rollup
-            WHERE EXISTS (SELECT FROM unnest(emptied) AS e
-                          WHERE position(oidsend(e) IN members) > 0)));
+        PERFORM cbo.delete_rows('cbo.stored_stats', ARRAY(
+            SELECT ctid FROM cbo.stored_stats WHERE relid = ANY (ARRAY(
+                SELECT partrelid
+                FROM pg_partitioned_table,
+                     LATERAL (SELECT string_agg(data, '' ORDER BY chunk) AS members
+                              FROM cbo.stored_stats
+                              WHERE relid = partrelid AND kind = member_oids) AS rollup
+                WHERE EXISTS (SELECT FROM unnest(emptied) AS e
+                              WHERE position(oidsend(e) IN members) > 0)))));
     END IF;
 EXCEPTION WHEN OTHERS THEN
     RAISE WARNING 'pg_cbo could not delete the statistics of removed values'
@@ -231,7 +263,7 @@ CREATE TABLE cbo.auto_analyze_choices (
     enabled boolean NOT NULL
 ) USING heap;
 CREATE INDEX auto_analyze_choices_relation_idx ON cbo.auto_analyze_choices (relation oid_ops);
-ALTER TABLE cbo.auto_analyze_choices REPLICA IDENTITY FULL;
+ALTER TABLE cbo.auto_analyze_choices REPLICA IDENTITY NOTHING;
 COMMENT ON TABLE cbo.auto_analyze_choices IS 'what was chosen with cbo.set_auto_analyze()';
 SELECT pg_catalog.pg_extension_config_dump('cbo.auto_analyze_choices', 'WHERE relation <> 0');
 
@@ -303,7 +335,7 @@ CREATE TABLE cbo.view_certificates (
     certificate bytea
 ) USING heap;
 COMMENT ON TABLE cbo.view_certificates IS 'internal; see cbo.offered_views';
-ALTER TABLE cbo.view_certificates ENABLE ROW LEVEL SECURITY;
+ALTER TABLE cbo.view_certificates ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY NOTHING;
 REVOKE ALL ON cbo.view_certificates FROM PUBLIC;
 
 CREATE FUNCTION cbo.enable_rewrite(matview regclass, staleness interval DEFAULT '0') RETURNS void
@@ -350,13 +382,14 @@ CREATE TABLE cbo.stored_hints (
     attached_by text NOT NULL,
     attached_at timestamptz NOT NULL
 ) USING heap;
+ALTER TABLE cbo.stored_hints REPLICA IDENTITY NOTHING;
 COMMENT ON TABLE cbo.stored_hints IS 'internal; see cbo.attached_hints';
 SELECT pg_catalog.pg_extension_config_dump('cbo.stored_hints', '');
 
 CREATE FUNCTION cbo.announce_hints() RETURNS trigger
 AS 'MODULE_PATHNAME', 'cbo_announce_hints' LANGUAGE C;
 
--- For each row, and always, because logical replication fires no other trigger.
+-- For a restore, which may run with triggers disabled.
 CREATE TRIGGER announce AFTER INSERT OR UPDATE OR DELETE ON cbo.stored_hints
 FOR EACH ROW EXECUTE FUNCTION cbo.announce_hints();
 ALTER TABLE cbo.stored_hints ENABLE ALWAYS TRIGGER announce;
@@ -364,24 +397,24 @@ ALTER TABLE cbo.stored_hints ENABLE ALWAYS TRIGGER announce;
 CREATE FUNCTION cbo.check_hints(query_id bigint, hints text) RETURNS void
 AS 'MODULE_PATHNAME', 'cbo_check_hints' LANGUAGE C STABLE;
 
+CREATE FUNCTION cbo.detach_hints(query_id bigint) RETURNS boolean
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+    LOCK TABLE cbo.stored_hints IN SHARE ROW EXCLUSIVE MODE;
+    SELECT cbo.delete_rows('cbo.stored_hints',
+                           ARRAY(SELECT ctid FROM cbo.stored_hints h WHERE h.query_id = $1));
+$$;
+COMMENT ON FUNCTION cbo.detach_hints(bigint) IS 'removes the hints of a query id, if it has any';
+
 CREATE FUNCTION cbo.attach_hints(query_id bigint, hints text, note text DEFAULT NULL) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT cbo.check_hints($1, $2);
-    INSERT INTO cbo.stored_hints VALUES ($1, $2, $3, session_user, now())
-    ON CONFLICT (query_id) DO UPDATE
-    SET (hints, note, attached_by, attached_at) = ($2, $3, session_user, now());
+    SELECT cbo.detach_hints($1);
+    SELECT cbo.insert_unpublished(ROW($1, $2, $3, session_user, now())::cbo.stored_hints);
 $$;
 COMMENT ON FUNCTION cbo.attach_hints(bigint, text, text) IS
     'makes every session plan the statements of a query id with these hints';
-
-CREATE FUNCTION cbo.detach_hints(query_id bigint) RETURNS boolean
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH detached AS (DELETE FROM cbo.stored_hints h WHERE h.query_id = $1 RETURNING 1)
-    SELECT EXISTS (TABLE detached)
-$$;
-COMMENT ON FUNCTION cbo.detach_hints(bigint) IS 'removes the hints of a query id, if it has any';
 
 REVOKE ALL ON FUNCTION cbo.attach_hints(bigint, text, text), cbo.detach_hints(bigint) FROM PUBLIC;
 

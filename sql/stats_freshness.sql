@@ -95,7 +95,7 @@ SELECT standing('u');
 SELECT columns('u');
 SELECT cbo.analyze('u');
 ALTER TABLE u ALTER sort TYPE int USING -sort;
--- PostgreSQL 15 also touches the catalog rows of later columns, so their reason varies.
+-- Some releases also update the catalog rows of later columns, so their reason varies.
 SELECT column_name, state, reason = 'column changed' OR column_name <> 'sort'
 FROM cbo.describe('u');
 SELECT cbo.analyze('u');

@@ -25,6 +25,7 @@
 #include "compat.h"
 #include "matview/view_certificate.h"
 #include "stats/store.h"
+#include "unpublished.h"
 
 /* Raise the first number with any change to ViewCertificate. */
 #define CERTIFICATE_VERSION (2 * 1000 + PG_VERSION_NUM / 10000)
@@ -205,7 +206,7 @@ insert_row(Relation store, Oid view, const Definition *definition,
 		memcpy(VARDATA(bytes), certificate, size);
 		values[STORE_CERTIFICATE] = PointerGetDatum(bytes);
 	}
-	CatalogTupleInsert(store, heap_form_tuple(RelationGetDescr(store), values, nulls));
+	insert_unpublished(store, heap_form_tuple(RelationGetDescr(store), values, nulls));
 }
 
 void

@@ -381,7 +381,7 @@ insert_chunk(Store *store, struct IndexInfo *index_info, const PieceLabel *label
 	bool nulls[STORE_COLUMNS] = {false};
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(store->table), values, nulls);
 
-	/* Logical decoding would hand the values on, under OIDs that mean nothing elsewhere. */
+	/* As insert_unpublished() does, but with the index kept open. */
 	heap_insert(store->table, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
 	index_insert(store->index, values, nulls, &tuple->t_self, store->table, UNIQUE_CHECK_YES, false,
 	             index_info);

@@ -18,6 +18,7 @@
 #include "stats/store.h"
 #include "stats/tables.h"
 #include "updater/choices.h"
+#include "unpublished.h"
 
 enum ChoiceColumn
 {
@@ -90,7 +91,7 @@ write_choice(Oid relid, NullableDatum enabled)
 		CatalogTupleDelete(choices, &tuple->t_self);
 	systable_endscan(scan);
 	if (!enabled.isnull)
-		CatalogTupleInsert(choices, heap_form_tuple(RelationGetDescr(choices), values, nulls));
+		insert_unpublished(choices, heap_form_tuple(RelationGetDescr(choices), values, nulls));
 	table_close(choices, NoLock);
 	CommandCounterIncrement();
 }

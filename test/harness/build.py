@@ -13,11 +13,19 @@ from .system import ROOT
 DEFAULT_FLAGS = "-O2 -g"
 
 
+def strict_flags(installation: Installation) -> str:
+    """Warnings are errors, except in the server's headers."""
+    return f"-Wall -Wextra -Wno-unused-parameter -Werror -isystem {installation.server_includedir}"
+
+
 def build_extension(installation: Installation, extra_flags: str = "", variant: str = "") -> Path:
     """Brings the build up to date and returns the DESTDIR that it is staged in.
 
-    CBO_CFLAGS in the environment adds compiler flags. A variant has a directory of its own.
+    CBO_CFLAGS in the environment adds compiler flags, and CBO_STRICT the strict ones. A variant
+    has a directory of its own.
     """
+    if os.environ.get("CBO_STRICT"):
+        extra_flags += f" {strict_flags(installation)}"
     system.require_compiler()
     directory = ROOT / "build" / f"pg{installation.version}{variant}"
     objects, stage = directory / "objects", directory / "stage"

@@ -49,6 +49,7 @@ class Cluster:
         self.settings = dict(settings or {})
         self.with_extension = with_extension
         self.wrapper: list[str] = []  # a program to run the server under, with its options
+        self.stage: Path | None = None  # an installed pg_cbo to use, instead of this checkout's
         self.log_path = self.datadir / "server.log"
         self._runtime_dir: Path | None = None
         self._server: subprocess.Popen[bytes] | None = None
@@ -83,7 +84,7 @@ class Cluster:
     def start(self) -> None:
         if self._server is not None:
             raise HarnessError(f"the server of {self.datadir} is already running")
-        stage = build_extension(self.installation) if self.with_extension else None
+        stage = (self.stage or build_extension(self.installation)) if self.with_extension else None
         self._runtime_dir = Path(tempfile.mkdtemp(prefix="pg_cbo-"))
         atexit.register(self.stop)
         try:

@@ -59,7 +59,7 @@ def find_installation(version: int | None = None) -> Installation:
             continue
         if found.version in wanted:
             return found
-    return _fetch(wanted)
+    return fetch_installation(wanted)
 
 
 def _named_installation(pg_config: str, version: int | None) -> Installation:
@@ -83,7 +83,7 @@ def _inspect(pg_config: Path) -> Installation:
     return found
 
 
-def _fetch(wanted: tuple[int, ...]) -> Installation:
+def fetch_installation(wanted: tuple[int, ...]) -> Installation:
     cached = [v for v in wanted if (system.cache_dir() / f"postgresql-{v}").is_dir()]
     if cached or system.conda_program():
         version = max(cached or wanted)

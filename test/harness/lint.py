@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import system
-from .build import build_extension
+from .build import build_extension, strict_flags
 from .installation import Installation
 from .suites import Tally
 from .system import ROOT, HarnessError
@@ -19,15 +19,15 @@ _PYTHON_LINTERS = ("ruff=0.16", "mypy=2.3")  # New releases bring new rules.
 
 
 def build_strictly(installation: Installation) -> Path:
-    """Warnings are errors, except in the server's headers."""
-    flags = f"-Wall -Wextra -Wno-unused-parameter -Werror -isystem {installation.server_includedir}"
-    return build_extension(installation, flags, variant="-strict")
+    if os.environ.get("CBO_STRICT"):  # Every build is strict already.
+        return build_extension(installation)
+    return build_extension(installation, strict_flags(installation), variant="-strict")
 
 
 def run_linters(installation: Installation) -> Tally:
     python = [folder for folder in _PYTHON_FOLDERS if (ROOT / folder).is_dir()]
     c_files = _files("src/**/*.[ch]", "test/**/*.[ch]")
-    scripts = _files(".ci/run", "test/**/*.sh", "bench/**/*.sh")
+    scripts = _files(".ci/run", "packaging/*.sh")
     checks: dict[str, Callable[[], object]] = {
         "compiler": lambda: build_strictly(installation),
         "clang-format": lambda: _run("clang-format", "--dry-run", "--Werror", *c_files),
@@ -70,7 +70,7 @@ def _run_clang_tidy(installation: Installation, files: Sequence[str]) -> None:
     flags = ["-std=gnu11", "-D_GNU_SOURCE", "-Isrc", f"-isystem{installation.server_includedir}"]
     # Assertions tell the analyzer what cannot happen.
     flags += ["-DUSE_ASSERT_CHECKING", f"-isystem{installation.bindir.parent}/include"]
-    flags += [f"-idirafter{ROOT}/build/pg{installation.version}-strict/objects/build/include"]
+    flags += [f"-idirafter{path}" for path in ROOT.glob("build/pg*/objects/build/include")]
 
     def findings(file: str) -> str:
         try:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import argparse
 
 from ..harness import system
-from ..harness.installation import SUPPORTED_VERSIONS, find_installation
+from ..harness.installation import SUPPORTED_VERSIONS, fetch_installation, find_installation
 from . import postgres_suites
 from .assertions import assertion_server
 from .crashes import allow_cores
 from .fuzzers import FUZZED_SOURCES, run_fuzzers
+from .packages import FORMS, try_packages
 from .smith import run_sqlsmith
+from .upgrade import try_upgrade
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -26,6 +28,9 @@ def parse_arguments() -> argparse.Namespace:
     fuzz = commands.add_parser("fuzz", help="run libFuzzer on each parser")
     fuzz.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(FUZZED_SOURCES)}")
     fuzz.add_argument("--minutes", type=float, default=10, help="for each")
+    packages = commands.add_parser("packages", help="install from each package, and use it")
+    packages.add_argument("--form", choices=FORMS, help="only this one")
+    commands.add_parser("upgrade", help="run pg_upgrade from the oldest version to the newest")
     commands.add_parser("cassert", help="build a server with assertions; print its pg_config")
     return parser.parse_args()
 
@@ -41,6 +46,12 @@ def main() -> int:
         tally = run_sqlsmith(installation, arguments.seed, arguments.minutes * 60)
     elif arguments.command == "fuzz":
         tally = run_fuzzers(installation, arguments.names, arguments.minutes * 60)
+    elif arguments.command == "packages":
+        tally = try_packages(installation, [arguments.form] if arguments.form else list(FORMS))
+    elif arguments.command == "upgrade":
+        # From one source: a later minor release may write what an earlier one cannot restore.
+        old, new = (fetch_installation((pick(SUPPORTED_VERSIONS),)) for pick in (min, max))
+        tally = try_upgrade(old, new)
     else:
         modes = [arguments.mode] if arguments.mode else list(postgres_suites.MODES)
         tally = postgres_suites.run_suite(installation, arguments.command, modes)

@@ -1,0 +1,141 @@
+"""Standbys, logical replication, dumps, crashes, and removing pg_cbo."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import tempfile
+import unittest
+from pathlib import Path
+
+from test.harness import system
+from test.harness.cluster import PORT, SUPERUSER, Cluster, temporary_cluster
+from test.harness.installation import find_installation
+from test.harness.libpq import ConnectionLost
+from test.harness.system import ROOT
+
+from . import shop
+from .test_stats import GATE
+
+SETTINGS = {**shop.SETTINGS, "wal_level": "logical", "synchronous_commit": "on"}
+STATES = "SELECT relation, state, rows FROM cbo.table_stats ORDER BY relation::text"
+
+
+def documented_sql(heading: str) -> str:
+    """The first block of SQL under a heading of the manual's page on operations."""
+    section = (ROOT / "docs/operations.md").read_text().partition(f"## {heading}\n")[2]
+    return section.partition("```sql\n")[2].partition("```")[0]
+
+
+class OperationsTest(unittest.TestCase):
+    def setUp(self) -> None:
+        self.stack = contextlib.ExitStack()
+        self.addCleanup(self.stack.close)
+        self.cluster = self.stack.enter_context(temporary_cluster(find_installation(), SETTINGS))
+        self.session = self.stack.enter_context(self.cluster.connect())
+        self.folder = self.stack.enter_context(tempfile.TemporaryDirectory())
+
+    def run_client(self, program: str, *arguments: str) -> str:
+        command = [str(self.cluster.installation.bindir / program), *arguments]
+        return system.run(command, env=self.cluster.client_environment())
+
+    def start_server_without_pg_cbo(self) -> Cluster:
+        cluster = Cluster(self.cluster.installation, Path(self.folder, "plain"), {}, False)
+        return self.stack.enter_context(cluster)
+
+    def test_a_standby_plans_and_is_promoted(self) -> None:
+        shop.open_shop(self.session)
+        expected = shop.stock_answers(self.session)
+        self.run_client("pg_basebackup", "-D", self.folder, "-R", "-c", "fast", "--no-sync")
+        system.give_to_server_user(Path(self.folder))
+        standby = Cluster(self.cluster.installation, Path(self.folder), self.cluster.settings)
+        with standby, standby.connect() as session:
+            self.assertEqual(shop.answers(session), expected)
+            session.execute("SELECT pg_promote()")
+            self.assertEqual(shop.answers(session), expected)
+            session.execute("DELETE FROM orders WHERE id % 3 = 0; SELECT cbo.analyze()")
+            self.assertNotEqual(shop.answers(session), expected)
+            self.assertEqual(shop.answers(session), shop.stock_answers(session))
+            self.assertIn(("orders", "current", "20000"), session.execute(STATES))
+
+    def subscribe(self, subscriber: Cluster) -> None:
+        self.session.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+        address = f"host={self.cluster.socket_dir} port={PORT} user={SUPERUSER} dbname=postgres"
+        with subscriber.connect() as session:
+            session.execute(shop.TABLES)
+            session.execute(
+                f"CREATE SUBSCRIPTION copy CONNECTION '{address}' PUBLICATION everything"
+            )
+
+    def change_all_that_pg_cbo_stores(self, subscriber: Cluster) -> None:
+        self.session.execute(f"{shop.CHOICES}; REFRESH MATERIALIZED VIEW daily")
+        self.session.execute("SELECT cbo.detach_hints(query_id) FROM cbo.attached_hints")
+        self.session.execute("DROP MATERIALIZED VIEW daily; DROP TABLE orders_late, days")
+        self.assertEqual([n for n in self.session.notices if "could not" in n], [])
+        orphans = "SELECT FROM cbo.stored_stats WHERE relid NOT IN (SELECT oid FROM pg_class)"
+        self.assertEqual(self.session.execute(orphans), [])
+        self.session.execute("INSERT INTO regions VALUES (10, 'the last change')")
+        with subscriber.connect() as session:
+            shop.wait_until(session, "(SELECT count(*) = 11 FROM regions)")
+
+    def test_a_subscriber_without_pg_cbo_follows_a_publisher_that_gains_it(self) -> None:
+        subscriber = self.start_server_without_pg_cbo()
+        self.session.execute(shop.TABLES)
+        self.subscribe(subscriber)
+        for script in ("CREATE EXTENSION pg_cbo", shop.ROWS, shop.CHOICES):
+            self.session.execute(script)
+        self.change_all_that_pg_cbo_stores(subscriber)
+
+    def test_a_new_subscriber_without_pg_cbo_needs_the_documented_tables(self) -> None:
+        subscriber = self.start_server_without_pg_cbo()
+        shop.open_shop(self.session)
+        subscriber.psql("-c", documented_sql("Logical replication"))
+        self.subscribe(subscriber)
+        with subscriber.connect() as session:
+            shop.wait_until(
+                session, "(SELECT bool_and(srsubstate IN ('r', 's')) FROM pg_subscription_rel)"
+            )
+        self.change_all_that_pg_cbo_stores(subscriber)
+
+    def test_a_parallel_dump_and_restore_keep_every_choice(self) -> None:
+        shop.open_shop(self.session)
+        chosen = self.session.execute(shop.STORED_CHOICES)
+        self.assertEqual(len(chosen), 5)
+        dump = f"{self.folder}/dump"
+        self.run_client("pg_dump", "-Fd", "-j2", "-f", dump)
+        self.session.execute("CREATE DATABASE restored")
+        self.run_client("pg_restore", "-j2", "--exit-on-error", "-d", "restored", dump)
+        with self.cluster.connect("restored") as session:
+            self.assertEqual(session.execute(shop.STORED_CHOICES), chosen)
+            self.assertEqual(shop.answers(session), shop.stock_answers(self.session))
+
+    def test_after_the_documented_removal_a_dump_needs_no_pg_cbo(self) -> None:
+        shop.open_shop(self.session)
+        expected = shop.stock_answers(self.session)
+        self.session.execute(documented_sql("Removing pg_cbo").replace(" app ", " postgres "))
+        self.assertEqual(shop.answers(self.session), expected)
+        self.run_client("pg_dump", "-f", f"{self.folder}/dump")
+        plain = self.start_server_without_pg_cbo()
+        plain.psql("-q", "-f", f"{self.folder}/dump")
+        with plain.connect() as session:
+            self.assertEqual(shop.answers(session), expected)
+            self.assertEqual(session.value("SELECT to_regnamespace('cbo') IS NULL"), "t")
+
+    def test_a_gather_that_is_killed_leaves_the_earlier_statistics(self) -> None:
+        shop.open_shop(self.session)
+        self.session.execute(f"CREATE TABLE t AS SELECT generate_series(1, 100) AS id; {GATE}")
+        self.session.execute("DELETE FROM orders WHERE id > 100; SELECT pg_advisory_lock(1)")
+        with self.cluster.connect() as victim:
+            victim.send("SELECT cbo.analyze('orders'), cbo.analyze('t')")
+            shop.wait_until(self.session, f"pg_blocking_pids({victim.backend_pid}) <> '{{}}'")
+            os.kill(victim.backend_pid, signal.SIGKILL)
+        with self.assertRaises(ConnectionLost):
+            self.session.execute(f"SELECT pg_sleep({shop.PATIENCE_SECONDS})")
+        self.cluster.wait_until_ready()
+        with self.cluster.connect() as session:
+            self.assertIn(("orders", "stale", "30000"), session.execute(STATES))
+            self.assertEqual(shop.answers(session), shop.stock_answers(session))
+            session.execute("SELECT cbo.analyze()")
+            self.assertIn(("orders", "current", "100"), session.execute(STATES))
+            self.assertEqual(session.notices, [])
