@@ -187,6 +187,15 @@ SELECT cached_fate('generic(100000)');
 SELECT cached_fate('generic(100000)');
 SELECT cached_fate('generic(10)');
 EXECUTE generic(100000);
+
+-- Its second plan is generic too, and so computes nothing that no row reaches.
+PREPARE guarded(int) AS SELECT sum(CASE WHEN o.id < 0 THEN 1 / $1 ELSE c.region END) :joined
+    AND ($1 = 0 OR o.id > 1 / $1);
+SELECT cached_fate('guarded(0)');
+EXECUTE guarded(0);
+SET cbo.enable = off;
+EXECUTE guarded(0);
+RESET cbo.enable;
 RESET plan_cache_mode;
 
 -- What a policy lets through may differ between sessions of one role, so it is not remembered.

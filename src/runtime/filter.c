@@ -15,6 +15,7 @@
 
 #include "runtime/filter.h"
 #include "runtime/filter_state.h"
+#include "runtime/recheck.h"
 #include "runtime/scope.h"
 #include "settings.h"
 #include "stats/stats.h"
@@ -180,8 +181,10 @@ static void
 executor_start(QueryDesc *query, int flags)
 {
 	next_executor_start(query, flags);
-	if (!runtime_governs_plan(query->plannedstmt) ||
-	    !(cbo_semijoin_reduction || cbo_dynamic_partition_pruning))
+	if (!runtime_governs_plan(query->plannedstmt))
+		return;
+	recheck_without_pruning(query->estate);
+	if (!cbo_semijoin_reduction && !cbo_dynamic_partition_pruning)
 		return;
 
 	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);

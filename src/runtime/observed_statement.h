@@ -12,6 +12,7 @@ typedef struct StatementFacts
 	int ntables;
 	int cursor_options;
 	bool depends_on_session; /* its rows do, in ways that neither role nor parameters tell */
+	bool is_generic;         /* it was planned without its parameters' values */
 	uint64 lesson_serial;    /* of the lesson that the plan was made with, or 0 */
 } StatementFacts;
 

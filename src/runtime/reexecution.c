@@ -132,6 +132,7 @@ on_planner(Query *query, const char *text, int cursor_options, ParamListInfo par
 	PlannedStmt *plan = plan_with(lesson != NULL ? &lesson->observations : NULL, query, text,
 	                              cursor_options, params);
 
+	statement.facts.is_generic = params == NULL;
 	statement.facts.lesson_serial = lesson != NULL ? lesson->serial : 0;
 
 	/* A plan over materialized views travels in the same place, and may not be the one that runs.
@@ -148,13 +149,16 @@ plan_again(const Run *run, const Observations *observations)
 	Query *query = copyObject(run->statement.query);
 	PlannedStmt *volatile plan;
 
+	/* Given the values, the planner might fail on an expression that a generic plan never reaches.
+	 */
+	ParamListInfo params = run->statement.facts.is_generic ? NULL : run->query->params;
+
 	/* Without an identifier, pg_stat_statements does not count a further planning. */
 	query->queryId = 0;
 	replanning = (Replanning){query, observations};
 	PG_TRY();
 	{
-		plan = planner(query, run->query->sourceText, run->statement.facts.cursor_options,
-		               run->query->params);
+		plan = planner(query, run->query->sourceText, run->statement.facts.cursor_options, params);
 	}
 	PG_FINALLY();
 	{

@@ -144,6 +144,30 @@ class AdaptiveTest(unittest.TestCase):
         self.assertNotEqual(self.session.value("SHOW work_mem"), "77MB")
         self.assertEqual(self.session.value(TOTAL), EXPECTED)
 
+    def test_a_recheck_finds_the_partition_of_its_own_row(self) -> None:
+        self.other.execute("""
+            CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY RANGE (id);
+            CREATE TABLE parts_0 PARTITION OF parts FOR VALUES FROM (0) TO (1000);
+            CREATE TABLE parts_1 PARTITION OF parts FOR VALUES FROM (1000) TO (2000);
+            CREATE TABLE parts_2 PARTITION OF parts FOR VALUES FROM (2000) TO (3000);
+            INSERT INTO parts SELECT generate_series(0, 2999);
+            CREATE TABLE picks AS SELECT i * 500 AS part, 0 AS turn FROM generate_series(0, 5) i;
+            ANALYZE parts, picks
+        """)
+        self.addCleanup(self.other.execute, "DROP TABLE parts, picks")
+        self.session.execute("SET enable_hashjoin = off; SET enable_mergejoin = off")
+
+        # The second also prunes a partition as it starts.
+        for condition in ("true", "p.id >= 1000 * sign(pg_backend_pid())::int"):
+            query = f"""SELECT p.id FROM picks k JOIN parts p ON p.id = k.part WHERE {condition}
+                        ORDER BY k.part DESC FOR UPDATE OF k"""
+            expected = self.other.execute(f"SET cbo.enable = off; {query}")
+            self.other.execute("BEGIN; UPDATE picks SET turn = turn + 1")
+            self.session.send(query)
+            self.wait_until_blocked()
+            self.other.execute("COMMIT")
+            self.assertEqual(self.session.receive(), expected)
+
     def test_a_conditional_join_rechecks_a_row_that_changed(self) -> None:
         self.session.execute("SET cbo.conditional_join = on; SET cbo.force_rewrites = on")
         locking = f"SELECT c.id, c.region {JOIN} AND c.region < 100 FOR UPDATE OF c"
