@@ -82,6 +82,11 @@ RESET cbo.compute_query_using_stats;
 CREATE INDEX t_id ON t (id);
 SELECT verdict('SELECT min(id), max(id) FROM t');
 SELECT verdict('SELECT min(id), count(*) FROM t');
+
+-- Nor is anything estimated for them, unless a filter may put off the first match.
+SELECT query, explained(query) #>> '{CBO,Planner}' AS planner FROM unnest(ARRAY[
+    'SELECT max(id) FROM t', 'SELECT max(id) FROM t WHERE id < 20000',
+    'SELECT max(id) FROM t WHERE few = 3']) query;
 DROP INDEX t_id;
 
 -- A prepared plan and a cursor each answer for their own snapshot, and so does a writing statement.
