@@ -96,7 +96,13 @@ VACUUM FULL t, unseen;
 SELECT figures('unseen'), figures('t');
 SELECT column_name, state FROM cbo.describe('t');
 
--- So does CLUSTER, of one table or of all.
+-- A vacuum of the whole database ends with an update in place of its row in pg_database.
+DELETE FROM t WHERE id > 9000;
+SELECT pg_stat_force_next_flush();
+VACUUM (ANALYZE, FREEZE);
+SELECT figures('t'), count(*) FROM t;
+
+-- CLUSTER refreshes them too, of one table or of all.
 DELETE FROM t WHERE id > 8000;
 CLUSTER t USING t_id_idx;
 CREATE INDEX ON unseen (id);

@@ -225,6 +225,19 @@ from_clause_subquery(const Query *query, List *items, List *conjuncts, List *out
 	return subquery;
 }
 
+/* For EXPLAIN. */
+static const char *
+column_name(const Query *query, const TargetEntry *entry)
+{
+	const Var *var = (const Var *) entry->expr;
+
+	if (entry->resname != NULL)
+		return entry->resname;
+	if (IsA(var, Var) && var->varlevelsup == 0 && var->varattno > 0)
+		return get_rte_attribute_name(rt_fetch(var->varno, query->rtable), var->varattno);
+	return "?column?";
+}
+
 int
 from_clause_add_subquery(Query *query, Query *subquery, const char *name)
 {
@@ -237,8 +250,7 @@ from_clause_add_subquery(Query *query, Query *subquery, const char *name)
 		const TargetEntry *entry = lfirst(cell);
 
 		if (!entry->resjunk)
-			columns = lappend(
-			    columns, makeString(pstrdup(entry->resname != NULL ? entry->resname : "?column?")));
+			columns = lappend(columns, makeString(pstrdup(column_name(subquery, entry))));
 	}
 	rte->rtekind = RTE_SUBQUERY;
 	rte->subquery = subquery;

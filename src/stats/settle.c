@@ -306,6 +306,9 @@ settle_in_subtransaction(Oid relid, Settlement settle, Session *session)
 	ResourceOwner owner = CurrentResourceOwner;
 	ErrorData *volatile error = NULL;
 
+	/* VACUUM's updates in place leave invalidations pending, which a subtransaction forbids. */
+	(void) GetCurrentCommandId(true);
+	CommandCounterIncrement();
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
 	PG_TRY();
