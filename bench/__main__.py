@@ -12,6 +12,7 @@ from bench import (
     BenchError,
     build_sizes,
     cases,
+    clients,
     gather,
     overhead,
     planning,
@@ -122,10 +123,13 @@ def _run_mode(server: Server, arguments: Namespace) -> tuple[Json, bool]:
         return {"recorded": _record(server, arguments)}, False
     if arguments.q_error:
         return {"q_error": _check_estimates(server, arguments)}, False
-    if arguments.build_sizes:
+    if arguments.build_sizes or arguments.clients:
         selected = _select_queries(arguments)
         for data_set, _ in selected:
             _prepare(server, data_set, arguments)
+        if arguments.clients:
+            served = clients.run(server, selected, arguments.clients, arguments.limit)
+            return {"clients": served}, False
         return {"build_sizes": build_sizes.run(server, selected)}, False
     if arguments.planning:
         joins = planning.run(server, arguments.patterns, _options(arguments), arguments.reanalyze)

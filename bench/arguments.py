@@ -26,6 +26,12 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
+def _clients(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("there must be a client")
+    return int(text)
+
+
 def _add_selection(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -84,6 +90,7 @@ def _add_modes(parser: argparse.ArgumentParser) -> None:
     add("--planning", action="store_true", help="plan joins of 60 and 200 tables")
     add("--gather", action="store_true", help="time cbo.analyze and check its distinct counts")
     add("--overhead", action="store_true", help="pgbench -S with and without the library")
+    add("--clients", type=_clients, metavar="N", help="throughput and memory with N clients")
     add("--cases", type=Path, metavar="DIR", help="run a folder of misplanned cases, or one file")
     add("--psql", nargs=argparse.REMAINDER, help="DATASET [ARGUMENT...]: run psql with pg_cbo")
     add("--stop", action="store_true", help="stop the server")

@@ -71,6 +71,8 @@ def regression_database(
     """A server whose database "regression" has what the regression suite leaves behind."""
     with temporary_cluster(installation, {**_SERVER_SETTINGS, **settings}) as cluster:
         _drive(cluster, "regress", work)
+        if crashes := crash_report(cluster):
+            raise HarnessError(f"the server crashed in the regression suite:\n{crashes}")
         yield cluster
 
 
