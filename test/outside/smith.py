@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ..differential.model import Dice
 from ..differential.schema import READER
-from ..differential.settings import generate_settings
+from ..differential.settings import generate_settings, other_switches
 from ..harness import system
 from ..harness.cluster import Cluster
 from ..harness.installation import Installation
@@ -91,11 +91,12 @@ def run_sqlsmith(installation: Installation, seed: int, seconds: float) -> Tally
     with regression_database(installation, folder, MODES["default"]) as cluster:
         cluster.psql("-c", _SETUP, dbname=_DATABASE)
         session = cluster.connect(_DATABASE, user=READER)
+        switches = other_switches(session)
         deadline = time.monotonic() + seconds
         for number, statement in enumerate(_statements(cluster, seed)):
             if time.monotonic() > deadline:
                 break
-            settings = {**generate_settings(dice), "role": READER}
+            settings = {**generate_settings(dice, switches), "role": READER}
             setup = "; ".join(f"SET LOCAL {name} = '{value}'" for name, value in settings.items())
             try:
                 outcome, is_fault = _fault(session, dice, setup, statement)

@@ -1,4 +1,4 @@
-"""Offers of materialized views across dumps and restarts, and under concurrent writes."""
+"""Materialized views across dumps, restarts and replication, and under concurrent writes."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import contextlib
 import random
 import tempfile
 import threading
+import time
 import unittest
 from pathlib import Path
 
 from test.harness import system
-from test.harness.cluster import temporary_cluster
+from test.harness.cluster import PORT, SUPERUSER, temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection
+from test.server.exact_support import PATIENCE_SECONDS, standby_of, wait_for_replay
 
 TOTALS = "SELECT k, sum(v) FROM facts GROUP BY k"
 SCHEMA = f"""
@@ -63,6 +65,46 @@ class MatviewTest(unittest.TestCase):
             self.cluster.start()
             session = self.connect(options=f"{PRELOAD} -c cbo.force_rewrites=on")
             self.assertEqual(reads_view(session), is_usable)
+
+    def test_a_standby_follows_writes_and_refreshes(self) -> None:
+        self.owner.execute("SET synchronous_commit = on")
+        standby = self.stack.enter_context(standby_of(self.cluster))
+        options = f"{PRELOAD} -c cbo.force_rewrites=on"
+        reader = self.stack.enter_context(standby.connect(options=options))
+        stock = self.connect(options="")
+        reader.execute(f"PREPARE difference AS {DIFFERENCE}")
+        for statement, is_usable in (
+            ("VACUUM facts", True),
+            ("DELETE FROM facts WHERE id = 1", False),
+            ("REFRESH MATERIALIZED VIEW CONCURRENTLY totals", True),
+            ("TRUNCATE facts; INSERT INTO facts VALUES (1, 1, 1)", False),
+            ("REFRESH MATERIALIZED VIEW totals", True),
+        ):
+            with self.subTest(statement):
+                self.owner.execute(statement)
+                wait_for_replay(self.owner, reader)
+                self.assertEqual(reader.value("EXECUTE difference"), "0")
+                self.assertCountEqual(reader.execute(TOTALS), stock.execute(TOTALS))
+                self.assertEqual(reads_view(reader), is_usable)
+
+    def test_a_write_by_logical_replication_is_noticed(self) -> None:
+        source = temporary_cluster(find_installation(), {"wal_level": "logical"})
+        publisher = self.stack.enter_context(source)
+        writer = self.stack.enter_context(publisher.connect())
+        writer.execute("CREATE TABLE facts (id int, k int, v int)")
+        writer.execute("CREATE PUBLICATION changes FOR TABLE facts")
+        address = f"host={publisher.socket_dir} port={PORT} user={SUPERUSER} dbname=postgres"
+        self.owner.execute(f"CREATE SUBSCRIPTION s CONNECTION '{address}' PUBLICATION changes")
+        self.stack.callback(self.owner.execute, "DROP SUBSCRIPTION s")
+        self.owner.execute(f"SET cbo.force_rewrites = on; PREPARE difference AS {DIFFERENCE}")
+        self.assertTrue(reads_view(self.owner, "EXECUTE difference"))
+        writer.execute("INSERT INTO facts VALUES (0, 0, 7)")
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not self.owner.execute("SELECT FROM facts WHERE id = 0"):
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.01)
+        self.assertEqual(self.owner.value("EXECUTE difference"), "0")
+        self.assertFalse(reads_view(self.owner))
 
     def test_an_offer_reaches_the_prepared_plans_of_other_sessions(self) -> None:
         reader = self.connect()
