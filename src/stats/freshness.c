@@ -144,7 +144,7 @@ judge(const Evidence *evidence, const WriteMark *mark, double rows)
 	return (Freshness){FRESHNESS_CURRENT, REASON_NONE, fmax(changed, resized)};
 }
 
-/* Negative if that would mean waiting, or the table is another session's. */
+/* Negative if that would mean waiting, or the table is foreign or another session's. */
 static double
 count_pages(Oid relid)
 {
@@ -156,7 +156,7 @@ count_pages(Oid relid)
 
 	if (table != NULL)
 	{
-		if (!RELATION_IS_OTHER_TEMP(table))
+		if (RELKIND_HAS_STORAGE(table->rd_rel->relkind) && !RELATION_IS_OTHER_TEMP(table))
 			pages = RelationGetNumberOfBlocks(table);
 		relation_close(table, AccessShareLock);
 	}

@@ -67,6 +67,7 @@ typedef struct Store
 	Relation table;
 	Relation index;
 	LOCKMODE lock;
+	Snapshot snapshot; /* a write needs one, and there is none after VACUUM FULL or at a commit */
 } Store;
 
 typedef struct StoreScan
@@ -144,6 +145,8 @@ store_open(Store *store, LOCKMODE lock)
 	if (store->table != NULL && stats_store_oid() == relid)
 	{
 		store->index = index_open(store_index, lock);
+		store->snapshot =
+		    lock != AccessShareLock ? RegisterSnapshot(GetCatalogSnapshot(relid)) : NULL;
 		return true;
 	}
 	if (store->table != NULL)
@@ -160,6 +163,7 @@ store_close(Store *store)
 {
 	LOCKMODE release = store->lock == AccessShareLock ? AccessShareLock : NoLock;
 
+	UnregisterSnapshot(store->snapshot);
 	index_close(store->index, release);
 	table_close(store->table, release);
 }
