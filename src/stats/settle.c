@@ -192,7 +192,9 @@ settle_table(Relation table, Session *session)
 	else
 	{
 		/* No one would meet them, and the statistics say that they are stale. */
-		(void) requests_take(relid, GetLatestSnapshot());
+		PushActiveSnapshot(GetLatestSnapshot());
+		(void) requests_take(relid, GetActiveSnapshot());
+		PopActiveSnapshot();
 		CommandCounterIncrement();
 	}
 }
