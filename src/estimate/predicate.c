@@ -296,6 +296,8 @@ run_trapping_errors(void (*work)(void *), void *arg)
 	RunTime enclosing = run_time;
 	ErrorData *volatile error = NULL;
 
+	/* Two, as a server with assertions cannot roll back into a COMMIT that is firing triggers. */
+	BeginInternalSubTransaction(NULL);
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
 	run_time = (RunTime){.started = clock()};
@@ -313,6 +315,7 @@ run_trapping_errors(void (*work)(void *), void *arg)
 
 	/* Also on success: a function that lied about its volatility keeps none of its writes. */
 	RollbackAndReleaseCurrentSubTransaction();
+	ReleaseCurrentSubTransaction();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 	run_time = enclosing;
