@@ -2,7 +2,6 @@
 #include "postgres.h"
 
 #include "executor/spi.h"
-#include "explain/option.h"
 #include "funcapi.h"
 #include "parser/parser.h"
 #include "tcop/utility.h"

@@ -42,7 +42,7 @@ extern bool record_wants_reasons(void);
 /* These do nothing unless the record is active. They copy what they keep. */
 extern void record_search(PlannerInfo *root, const SearchNote *note);
 extern void record_estimate(PlannerInfo *root, const RelOptInfo *rel, const char *source);
-extern void record_hint(const HintNote *note);
+extern void record_hint(const HintNote *hint);
 extern void record_arithmetic(PlannerInfo *root, const RelOptInfo *rel, const char *arithmetic);
 extern void record_warning(const char *message);
 extern void record_unused_view(const char *name, const char *reason);

@@ -6,33 +6,10 @@
 
 #include "hints/names.h"
 #include "hints/plans.h"
+#include "runtime/plan_nodes.h"
 
-/* The mark of a hinted hash table, in a field that merely tunes batches. No column has this number.
- */
+/* Marks a hinted hash table, in a field that merely tunes batches. No column has this number. */
 #define HINTED_SKEW_COLUMN PG_INT16_MAX
-
-/* Those that are not its left and right trees. */
-static List *
-further_inputs(const Plan *plan)
-{
-	switch (nodeTag(plan))
-	{
-		case T_Append:
-			return ((const Append *) plan)->appendplans;
-		case T_MergeAppend:
-			return ((const MergeAppend *) plan)->mergeplans;
-		case T_BitmapAnd:
-			return ((const BitmapAnd *) plan)->bitmapplans;
-		case T_BitmapOr:
-			return ((const BitmapOr *) plan)->bitmapplans;
-		case T_SubqueryScan:
-			return list_make1(((const SubqueryScan *) plan)->subplan);
-		case T_CustomScan:
-			return ((const CustomScan *) plan)->custom_plans;
-		default:
-			return NIL;
-	}
-}
 
 /* What tells two nodes of one type apart. */
 static Oid
@@ -57,7 +34,7 @@ static int
 scanned_tag(const PlannedStmt *statement, const Plan *plan)
 {
 	/* A leaf is a scan, unless it is one of these. */
-	if (plan->lefttree != NULL || further_inputs(plan) != NIL || IsA(plan, Result) ||
+	if (plan->lefttree != NULL || plan_listed_inputs(plan) != NIL || IsA(plan, Result) ||
 	    IsA(plan, Append) || ((const Scan *) plan)->scanrelid == 0)
 		return 0;
 	return names_tag_of(rt_fetch(((const Scan *) plan)->scanrelid, statement->rtable));
@@ -73,7 +50,7 @@ append_shape(List *shape, const PlannedStmt *statement, const Plan *plan)
 		return lappend_oid(shape, T_Invalid);
 	shape = list_concat(shape, list_make4_oid(nodeTag(plan), plan->parallel_aware,
 	                                          identity_of(plan), scanned_tag(statement, plan)));
-	foreach (cell, further_inputs(plan))
+	foreach (cell, plan_listed_inputs(plan))
 		shape = append_shape(shape, statement, lfirst(cell));
 	return append_shape(append_shape(shape, statement, plan->lefttree), statement, plan->righttree);
 }
@@ -111,7 +88,7 @@ mark_map_joins(const PlannedStmt *statement, Plan *plan, const Bitmapset *tags)
 	if (IsA(plan, HashJoin) && bms_overlap(inner, tags) && !bms_overlap(read, tags) &&
 	    bms_is_subset(inner, tags))
 		castNode(Hash, plan->righttree)->skewColumn = HINTED_SKEW_COLUMN;
-	foreach (cell, further_inputs(plan))
+	foreach (cell, plan_listed_inputs(plan))
 		read = bms_join(read, mark_map_joins(statement, lfirst(cell), tags));
 	if (scanned_tag(statement, plan) != 0)
 		read = bms_add_member(read, scanned_tag(statement, plan));

@@ -101,8 +101,11 @@ require(bool holds, ExportField field)
 static Datum
 field_of(const Reply *reply, ExportField field)
 {
-	require(reply->row != NULL && !reply->row->tts_isnull[field], field);
-	return reply->row->tts_values[field];
+	const TupleTableSlot *row = reply->row;
+	bool is_there = row != NULL && !row->tts_isnull[field];
+
+	require(is_there, field);
+	return is_there ? row->tts_values[field] : (Datum) 0;
 }
 
 /* Also refuses NaN. */

@@ -223,7 +223,7 @@ judge_columns(TableFreshness *result, const Evidence *evidence, const List *piec
 
 	result->natts = evidence->class->relnatts;
 	result->columns = palloc(result->natts * sizeof(Freshness));
-	for (AttrNumber attnum = 1; attnum <= result->natts; attnum++)
+	for (AttrNumber attnum = 1; attnum <= evidence->class->relnatts; attnum++)
 	{
 		HeapTuple tuple = SearchSysCacheCopyAttNum(relid, attnum);
 		Form_pg_attribute attribute = tuple != NULL ? (Form_pg_attribute) GETSTRUCT(tuple) : NULL;

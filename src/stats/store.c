@@ -33,8 +33,7 @@
 #include "compat.h"
 #include "stats/store.h"
 
-/* Raise this with any change to what follows a PieceHeader, or to the hashes that sketches count.
- */
+/* Raise this with any change to what follows a PieceHeader, or to the hashes in sketches. */
 #define FORMAT_VERSION 2
 #define SERVER_MAJOR (PG_VERSION_NUM / 10000)
 

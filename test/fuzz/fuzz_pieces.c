@@ -53,9 +53,9 @@ errstart(int elevel, const char *domain)
 }
 
 Bitmapset *
-bms_add_member(Bitmapset *set, int member)
+bms_add_member(Bitmapset *a, int x)
 {
-	return set;
+	return a;
 }
 
 /* Only encoding calls these, or a report that errstart() has left. */
@@ -65,13 +65,13 @@ bms_add_member(Bitmapset *set, int member)
 		abort();                                                                                   \
 	}
 
-NEVER_CALLED(bool bms_is_member(int member, const Bitmapset *set))
-NEVER_CALLED(void appendStringInfoChar(StringInfo out, char character))
-NEVER_CALLED(void enlargeStringInfo(StringInfo out, int needed))
-NEVER_CALLED(int errcode(int code))
-NEVER_CALLED(int errmsg(const char *format, ...))
-NEVER_CALLED(int errhint(const char *format, ...))
-NEVER_CALLED(void errfinish(const char *file, int line, const char *function))
+NEVER_CALLED(bool bms_is_member(int x, const Bitmapset *a))
+NEVER_CALLED(void appendStringInfoChar(StringInfo str, char ch))
+NEVER_CALLED(void enlargeStringInfo(StringInfo str, int needed))
+NEVER_CALLED(int errcode(int sqlerrcode))
+NEVER_CALLED(int errmsg(const char *fmt, ...))
+NEVER_CALLED(int errhint(const char *fmt, ...))
+NEVER_CALLED(void errfinish(const char *filename, int lineno, const char *funcname))
 
 static void
 read_values(const Datum *values, int count, ValueLayout layout)
