@@ -15,6 +15,7 @@ from .suites import Tally
 from .system import ROOT
 
 _MOST_AT_ONCE = 4  # Each job has one or more servers of its own.
+_HANG_SECONDS = 600  # Several times the longest job.
 
 
 def _jobs() -> list[list[str]]:
@@ -30,7 +31,7 @@ def _jobs() -> list[list[str]]:
 def _run(installation: Installation, job: list[str]) -> Tally:
     started = time.monotonic()
     ended = subprocess.run(
-        [sys.executable, "-m", *job],
+        ["timeout", "--foreground", "--verbose", str(_HANG_SECONDS), sys.executable, "-m", *job],
         cwd=ROOT,
         env={**os.environ, "PG_CONFIG": str(installation.pg_config)},
         stdout=subprocess.PIPE,

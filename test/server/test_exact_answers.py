@@ -273,6 +273,11 @@ class DecodingSnapshotTest(ExactTest):
         self.addCleanup(writer.cancel)
         self.wait_until("pg_stat_activity WHERE wait_event = 'SyncRep'")
         second.execute("COMMIT")
+        slot = f"pg_stat_activity WHERE pid = {decoder.backend_pid}"
+        blocked = f"{writer.backend_pid} = ANY (pg_blocking_pids(pid))"
+        self.wait_until(f"{slot} AND (wait_event = 'ClientRead' OR {blocked})")
+        if self.session.execute(f"SELECT FROM {slot} AND {blocked}"):
+            self.skipTest("this release makes the slot wait for the commit")
         decoder.receive()
 
         self.check("(2799,2,2800)", decoder)

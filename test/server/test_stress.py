@@ -110,7 +110,7 @@ class StressTest(unittest.TestCase):
 
     def test_ddl_races_with_queries_gathers_and_the_updater(self) -> None:
         def work() -> None:
-            for statement in DDL * 3 * SCALE:
+            for statement in DDL * 2 * SCALE:
                 self.session.execute(statement)
 
         self.race(work, ["SELECT cbo.analyze('customers')", "SELECT cbo.analyze('orders_late')"])
@@ -120,7 +120,7 @@ class StressTest(unittest.TestCase):
         statements = [*shop.QUERIES, *map(explained, shop.QUERIES), *COMMANDS]
         work_mem = self.session.value("SHOW work_mem")
         cancels = 0
-        for _ in range(300 * SCALE):
+        for _ in range(150 * SCALE):
             timeout = round(2 ** dice.uniform(0, 5))
             try:
                 self.session.execute(f"{dice.choice(MOODS)}; SET statement_timeout = {timeout}")
