@@ -14,6 +14,7 @@
 
 #include "explain/cost_parts.h"
 #include "planner/map_join.h"
+#include "runtime/plan_nodes.h"
 
 static double
 bytes_of(const Plan *plan)
@@ -108,7 +109,7 @@ divide_cost(PlanState *state, List *nodes)
 	ListCell *cell;
 
 	check_stack_depth();
-	foreach (cell, input_states(state))
+	foreach (cell, plan_input_states(state))
 	{
 		PlanState *input = lfirst(cell);
 		CostParts below = divide_cost(input, nodes);

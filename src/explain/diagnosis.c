@@ -23,6 +23,7 @@
 #include "runtime/join_memory.h"
 #include "settings.h"
 #include "stats/freshness.h"
+#include "runtime/plan_nodes.h"
 
 /* An estimate is badly wrong if it is off by this factor, and by this many rows in all loops. */
 #define WRONG_FACTOR 10.0
@@ -88,7 +89,7 @@ find_cut_short(PlanState *state, bool is_cut_short, Bitmapset **ids)
 	check_stack_depth();
 	if (is_cut_short)
 		*ids = bms_add_member(*ids, state->plan->plan_node_id);
-	foreach (cell, input_states(state))
+	foreach (cell, plan_input_states(state))
 		find_cut_short(lfirst(cell),
 		               (is_cut_short && !reads_all_input(state->plan)) ||
 		                   may_leave_unread(state, lfirst(cell)),

@@ -14,6 +14,7 @@
 #include "explain/detail.h"
 #include "explain/expressions.h"
 #include "explain/names.h"
+#include "runtime/plan_nodes.h"
 
 typedef struct Walk
 {
@@ -178,7 +179,7 @@ standing_for(const Walk *walk, PlanState *state)
 {
 	while (state != NULL && node_of(walk, state) == NULL)
 	{
-		List *inputs = input_states(state);
+		List *inputs = plan_input_states(state);
 
 		state = inputs != NIL ? linitial(inputs) : NULL;
 	}
@@ -202,7 +203,7 @@ describe_plan(Walk *walk, PlanState *state, List *ancestors, bool is_top)
 	else if (node != NULL && IsA(plan, Result) && !detail_exists(node->details, "Only If"))
 		add_expressions(walk, node, "Only If", plan, ancestors,
 		                (List *) ((Result *) plan)->resconstantqual, " AND ");
-	foreach (cell, input_states(state))
+	foreach (cell, plan_input_states(state))
 		describe_plan(walk, lfirst(cell), below, IsA(plan, SubqueryScan));
 	foreach (cell, list_concat_copy(state->initPlan, state->subPlan))
 	{

@@ -14,6 +14,7 @@
 #include "runtime/reexecution_report.h"
 #include "runtime/stats_answer_scan.h"
 #include "shards/key_collector.h"
+#include "runtime/plan_nodes.h"
 
 #define DEFAULT_SOURCE "postgres"
 
@@ -36,12 +37,6 @@ typedef struct Place
 	bool is_in_append;
 	bool is_probed; /* it runs for each outer row of a nested loop, with that row's keys */
 } Place;
-
-typedef struct InputSearch
-{
-	const PlanState *parent;
-	List *inputs;
-} InputSearch;
 
 static TreeNode *build_node(Place place, PlanState *state);
 
@@ -426,39 +421,6 @@ add_actual_rows(Place place, TreeNode *node, const Instrumentation *counts)
 	node->actual_rows = counts->ntuples / node->actual_loops;
 }
 
-static bool
-is_subplan_in(const List *subplans, const PlanState *state)
-{
-	ListCell *cell;
-
-	foreach (cell, subplans)
-	{
-		if (((const SubPlanState *) lfirst(cell))->planstate == state)
-			return true;
-	}
-	return false;
-}
-
-static bool
-collect_input(PlanState *state, void *context)
-{
-	InputSearch *search = context;
-
-	if (!is_subplan_in(search->parent->initPlan, state) &&
-	    !is_subplan_in(search->parent->subPlan, state))
-		search->inputs = lappend(search->inputs, state);
-	return false;
-}
-
-List *
-input_states(PlanState *state)
-{
-	InputSearch search = {state, NIL};
-
-	planstate_tree_walker(state, collect_input, &search);
-	return search.inputs;
-}
-
 static List *
 build_subplans(Builder *builder, const PlanState *state)
 {
@@ -488,7 +450,7 @@ build_subplans(Builder *builder, const PlanState *state)
 static List *
 build_bitmap_subplans(Builder *builder, PlanState *state)
 {
-	List *inputs = input_states(state);
+	List *inputs = plan_input_states(state);
 	List *nodes = NIL;
 	ListCell *cell;
 
@@ -504,7 +466,7 @@ build_bitmap_subplans(Builder *builder, PlanState *state)
 static List *
 build_inputs(Place place, PlanState *state)
 {
-	List *inputs = input_states(state);
+	List *inputs = plan_input_states(state);
 	List *nodes = NIL;
 	ListCell *cell;
 

@@ -51,7 +51,4 @@ extern TreeNode *explain_build_tree(const QueryDesc *query, const Decisions *dec
 /* The node and all below it, subplans too. */
 extern List *tree_nodes(TreeNode *tree);
 
-/* The executor's nodes that feed this one, without its subplans. */
-extern List *input_states(PlanState *state);
-
 #endif

@@ -17,6 +17,7 @@
 #include "matview/rollup.h"
 #include "rewrite/aggregate_safety.h"
 #include "rewrite/from_clause.h"
+#include "rewrite/sublinks.h"
 
 #define LACKS_COLUMN "it lacks a column or an expression that the query needs"
 
@@ -331,18 +332,9 @@ make_jointree(Match *match, List *conjuncts)
 static Expr *
 only_if(List *conditions, Expr *value)
 {
-	CaseExpr *guard = makeNode(CaseExpr);
-	CaseWhen *arm = makeNode(CaseWhen);
+	Expr *condition = make_ands_explicit(copyObject(conditions));
 
-	arm->expr = make_ands_explicit(copyObject(conditions));
-	arm->result = value;
-	guard->casetype = exprType((Node *) value);
-	guard->casecollid = exprCollation((Node *) value);
-	guard->args = list_make1(arm);
-	guard->defresult =
-	    (Expr *) makeNullConst(guard->casetype, exprTypmod((Node *) value), guard->casecollid);
-	guard->location = arm->location = -1;
-	return (Expr *) guard;
+	return (Expr *) make_conditional((Node *) condition, (Node *) value, NULL);
 }
 
 /* HAVING must not raise an error for a group that WHERE removes. */

@@ -125,26 +125,6 @@ collect_aggregates(Node *node, List **aggregates)
 }
 
 static Node *
-make_case(Node *condition, Node *value, Node *otherwise)
-{
-	CaseExpr *choice = makeNode(CaseExpr);
-	CaseWhen *arm = makeNode(CaseWhen);
-
-	arm->expr = (Expr *) condition;
-	arm->result = (Expr *) value;
-	arm->location = -1;
-	choice->casetype = exprType(value);
-	choice->casecollid = exprCollation(value);
-	choice->args = list_make1(arm);
-	choice->defresult =
-	    otherwise != NULL
-	        ? (Expr *) otherwise
-	        : (Expr *) makeNullConst(exprType(value), exprTypmod(value), exprCollation(value));
-	choice->location = -1;
-	return (Node *) choice;
-}
-
-static Node *
 make_bigint(int64 value)
 {
 	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
@@ -162,7 +142,7 @@ extract_result(Correlation *correlation)
 		return false;
 	correlation->result = (Node *) linitial_node(TargetEntry, query->targetList)->expr;
 	if (query->havingQual != NULL)
-		correlation->result = make_case(query->havingQual, correlation->result, NULL);
+		correlation->result = make_conditional(query->havingQual, correlation->result, NULL);
 	query->havingQual = NULL;
 	return !collect_aggregates(correlation->result, &correlation->aggregates);
 }
@@ -333,9 +313,9 @@ replace_aggregates(Node *node, JoinedGroups *joined)
 		                                         foreach_current_index(cell));
 
 		if (aggregate_is_count((Aggref *) node))
-			column = make_case(has_match(joined), column, make_bigint(0));
+			column = make_conditional(has_match(joined), column, make_bigint(0));
 		else if (joined->needs_guard)
-			column = make_case(has_match(joined), column, NULL);
+			column = make_conditional(has_match(joined), column, NULL);
 
 		/* The caller takes the whole result up a level. */
 		IncrementVarSublevelsUp(column, 1, 0);

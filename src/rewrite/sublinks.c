@@ -181,6 +181,26 @@ sublink_make_exists(Query *query)
 }
 
 Node *
+make_conditional(Node *condition, Node *value, Node *otherwise)
+{
+	CaseExpr *choice = makeNode(CaseExpr);
+	CaseWhen *arm = makeNode(CaseWhen);
+
+	arm->expr = (Expr *) condition;
+	arm->result = (Expr *) value;
+	arm->location = -1;
+	choice->casetype = exprType(value);
+	choice->casecollid = exprCollation(value);
+	choice->args = list_make1(arm);
+	choice->defresult =
+	    otherwise != NULL
+	        ? (Expr *) otherwise
+	        : (Expr *) makeNullConst(exprType(value), exprTypmod(value), exprCollation(value));
+	choice->location = -1;
+	return (Node *) choice;
+}
+
+Node *
 make_null_test(Node *operand, NullTestType type)
 {
 	NullTest *test = makeNode(NullTest);

@@ -41,6 +41,9 @@ extern List *sublink_comparisons(const SubLink *sublink, const Query *filterable
 extern Node *sublink_make_exists(Query *query);
 extern Node *make_null_test(Node *operand, NullTestType type);
 
+/* CASE WHEN condition THEN value ELSE otherwise END. "otherwise" is NULL for a null. */
+extern Node *make_conditional(Node *condition, Node *value, Node *otherwise);
+
 /* The names of the relations that the sublink reads, for EXPLAIN. */
 extern const char *sublink_names(const SubLink *sublink);
 

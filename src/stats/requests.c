@@ -132,8 +132,8 @@ requests_uncovered_rows(Relation table)
 	return write_counts_own_inserts(RelationGetRelid(table)) - own_table(table)->covered_rows;
 }
 
-List *
-requests_own_tables(void)
+static List *
+own_tables_where(bool (*holds)(const OwnTable *own))
 {
 	HASH_SEQ_STATUS scan;
 	const OwnTable *own;
@@ -143,25 +143,33 @@ requests_own_tables(void)
 		return NIL;
 	hash_seq_init(&scan, own_tables);
 	while ((own = hash_seq_search(&scan)) != NULL)
-		if (own->requested)
+		if (holds(own))
 			relids = lappend_oid(relids, own->relid);
 	return relids;
+}
+
+static bool
+is_requested(const OwnTable *own)
+{
+	return own->requested;
+}
+
+static bool
+has_no_own_rows(const OwnTable *own)
+{
+	return write_counts_own_inserts(own->relid) == 0;
+}
+
+List *
+requests_own_tables(void)
+{
+	return own_tables_where(is_requested);
 }
 
 List *
 requests_tables_without_own_rows(void)
 {
-	HASH_SEQ_STATUS scan;
-	const OwnTable *own;
-	List *relids = NIL;
-
-	if (own_tables == NULL)
-		return NIL;
-	hash_seq_init(&scan, own_tables);
-	while ((own = hash_seq_search(&scan)) != NULL)
-		if (write_counts_own_inserts(own->relid) == 0)
-			relids = lappend_oid(relids, own->relid);
-	return relids;
+	return own_tables_where(has_no_own_rows);
 }
 
 /* The last request that a transaction can make is for a gather, which finds its later rows too. */

@@ -165,6 +165,11 @@ class Cluster:
         address = {"PGHOST": str(self.socket_dir), "PGPORT": str(PORT), "PGUSER": SUPERUSER}
         return {**self.installation.environment(), **address, "PGDATABASE": "postgres"}
 
+    def run_client(self, program: str, *arguments: str) -> str:
+        """Runs one of PostgreSQL's client programs on this server, and returns what it printed."""
+        command = [str(self.installation.bindir / program), *arguments]
+        return system.run(command, env=self.client_environment())
+
     def psql(self, *arguments: str, dbname: str = "postgres", **options: Any) -> str:
         """Runs psql, stopping at the first error, and returns what it printed."""
         psql = [str(self.installation.bindir / "psql"), "-X", "-v", "ON_ERROR_STOP=1"]

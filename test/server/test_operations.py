@@ -9,13 +9,13 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from test.harness import system
 from test.harness.cluster import PORT, SUPERUSER, Cluster, temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import ConnectionLost
 from test.harness.system import ROOT
 
 from . import shop
+from .exact_support import standby_of
 from .test_stats import GATE
 
 SETTINGS = {**shop.SETTINGS, "wal_level": "logical", "synchronous_commit": "on"}
@@ -36,10 +36,6 @@ class OperationsTest(unittest.TestCase):
         self.session = self.stack.enter_context(self.cluster.connect())
         self.folder = self.stack.enter_context(tempfile.TemporaryDirectory())
 
-    def run_client(self, program: str, *arguments: str) -> str:
-        command = [str(self.cluster.installation.bindir / program), *arguments]
-        return system.run(command, env=self.cluster.client_environment())
-
     def start_server_without_pg_cbo(self) -> Cluster:
         cluster = Cluster(self.cluster.installation, Path(self.folder, "plain"), {}, False)
         return self.stack.enter_context(cluster)
@@ -47,10 +43,7 @@ class OperationsTest(unittest.TestCase):
     def test_a_standby_plans_and_is_promoted(self) -> None:
         shop.open_shop(self.session)
         expected = shop.stock_answers(self.session)
-        self.run_client("pg_basebackup", "-D", self.folder, "-R", "-c", "fast", "--no-sync")
-        system.give_to_server_user(Path(self.folder))
-        standby = Cluster(self.cluster.installation, Path(self.folder), self.cluster.settings)
-        with standby, standby.connect() as session:
+        with standby_of(self.cluster) as standby, standby.connect() as session:
             self.assertEqual(shop.answers(session), expected)
             session.execute("SELECT pg_promote()")
             self.assertEqual(shop.answers(session), expected)
@@ -103,9 +96,9 @@ class OperationsTest(unittest.TestCase):
         chosen = self.session.execute(shop.STORED_CHOICES)
         self.assertEqual(len(chosen), 5)
         dump = f"{self.folder}/dump"
-        self.run_client("pg_dump", "-Fd", "-j2", "-f", dump)
+        self.cluster.run_client("pg_dump", "-Fd", "-j2", "-f", dump)
         self.session.execute("CREATE DATABASE restored")
-        self.run_client("pg_restore", "-j2", "--exit-on-error", "-d", "restored", dump)
+        self.cluster.run_client("pg_restore", "-j2", "--exit-on-error", "-d", "restored", dump)
         with self.cluster.connect("restored") as session:
             self.assertEqual(session.execute(shop.STORED_CHOICES), chosen)
             self.assertEqual(shop.answers(session), shop.stock_answers(self.session))
@@ -115,7 +108,7 @@ class OperationsTest(unittest.TestCase):
         expected = shop.stock_answers(self.session)
         self.session.execute(documented_sql("Removing pg_cbo").replace(" app ", " postgres "))
         self.assertEqual(shop.answers(self.session), expected)
-        self.run_client("pg_dump", "-f", f"{self.folder}/dump")
+        self.cluster.run_client("pg_dump", "-f", f"{self.folder}/dump")
         plain = self.start_server_without_pg_cbo()
         plain.psql("-q", "-f", f"{self.folder}/dump")
         with plain.connect() as session:

@@ -9,13 +9,13 @@ import time
 import unittest
 from pathlib import Path
 
-from test.harness import system
 from test.harness.cluster import Cluster, temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection, DatabaseError
 
+from .shop import PATIENCE_SECONDS, wait_until
+
 ROWS = "SELECT coalesce(sum(rows), -1) FROM cbo.table_stats WHERE relation = 't'::regclass"
-PATIENCE_SECONDS = 60
 
 # A gather of a column of points stops in this hash function while advisory lock 1 is taken.
 GATE = """
@@ -58,19 +58,9 @@ class StatisticsTest(unittest.TestCase):
         self.addCleanup(session.close)
         return session
 
-    def wait_until(self, session: Connection, condition: str) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while session.value(f"SELECT {condition}") != "t":
-            self.assertLess(time.monotonic(), deadline, condition)
-            time.sleep(0.02)
-
     def start_and_block(self, session: Connection, sql: str) -> None:
         session.send(sql)
-        self.wait_until(self.connect(), f"pg_blocking_pids({session.backend_pid}) <> '{{}}'")
-
-    def run_client(self, program: str, *arguments: str) -> str:
-        command = [str(self.cluster.installation.bindir / program), *arguments]
-        return system.run(command, env=self.cluster.client_environment())
+        wait_until(self.connect(), f"pg_blocking_pids({session.backend_pid}) <> '{{}}'")
 
     def test_others_see_a_gather_when_it_commits(self) -> None:
         self.assertEqual(self.second.value(ROWS), "-1")
@@ -136,7 +126,7 @@ class StatisticsTest(unittest.TestCase):
         copy = self.create_database("restored")
         with tempfile.TemporaryDirectory() as directory:
             dump = str(Path(directory, "dump.sql"))
-            self.run_client("pg_dump", "--file", dump, self.database)
+            self.cluster.run_client("pg_dump", "--file", dump, self.database)
             self.assertNotIn("COPY cbo.stored_stats", Path(dump).read_text())
             self.cluster.psql("--file", dump, dbname=copy)
         restored = self.connect(copy)
@@ -183,14 +173,16 @@ class StatisticsTest(unittest.TestCase):
     def test_a_standby_reads_statistics(self) -> None:
         self.first.execute("SELECT cbo.analyze('t')")
         with tempfile.TemporaryDirectory() as directory:
-            self.run_client("pg_basebackup", "-D", directory, "-R", "-c", "fast", "--no-sync")
+            self.cluster.run_client(
+                "pg_basebackup", "-D", directory, "-R", "-c", "fast", "--no-sync"
+            )
             standby = Cluster(self.cluster.installation, Path(directory), self.cluster.settings)
             with standby, standby.connect(self.database) as session:
                 self.assertEqual(session.value(ROWS), "100")
                 self.first.execute(
                     "SET synchronous_commit = on; INSERT INTO t VALUES (0); SELECT cbo.analyze('t')"
                 )
-                self.wait_until(session, f"({ROWS}) = 101")
+                wait_until(session, f"({ROWS}) = 101")
                 with self.assertRaises(DatabaseError) as raised:
                     session.execute("SELECT cbo.analyze('t')")
                 self.assertEqual(raised.exception.sqlstate, "25006")
