@@ -36,7 +36,13 @@ PRELOAD = {"session_preload_libraries": "pg_cbo"}
 STOCK = {"cbo.enable": "off"}
 
 # What decides the extension's catalog and the statistics that it stores.
-STATISTICS_SOURCES = ("pg_cbo.control", "pg_cbo--*.sql", "src/stats/**/*", "src/sketch/**/*")
+STATISTICS_SOURCES = (
+    "pg_cbo.control",
+    "pg_cbo--*.sql",
+    "src/admin/**/*",
+    "src/stats/**/*",
+    "src/sketch/**/*",
+)
 
 USER_RELATIONS = """
     FROM pg_class WHERE relkind IN ('r', 'i', 'm') AND relnamespace = 'public'::regnamespace

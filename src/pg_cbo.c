@@ -3,20 +3,21 @@
 
 #include "fmgr.h"
 
+#include "admin/status.h"
 #include "explain/option.h"
 #include "hints/hints.h"
 #include "matview/matview.h"
 #include "planner/hooks.h"
+#include "reexecution/reexecution.h"
+#include "reexecution/strategies.h"
 #include "rewrite/rely.h"
 #include "rewrite/stats_answer.h"
 #include "runtime/conditional.h"
 #include "runtime/filter.h"
 #include "runtime/join_memory.h"
-#include "runtime/reexecution.h"
 #include "settings.h"
 #include "stats/autogather.h"
 #include "stats/stats.h"
-#include "status.h"
 #include "updater/updater.h"
 
 PG_MODULE_MAGIC;
@@ -27,7 +28,8 @@ void
 _PG_init(void)
 {
 	updater_init();
-	settings_define();
+	reexecution_settings_define();
+	settings_define();     /* after all other settings: it reserves the prefix */
 	runtime_filter_init(); /* before the other hooks of the executor */
 	stats_init();
 	autogather_init();

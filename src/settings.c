@@ -6,14 +6,12 @@
 #include "utils/guc.h"
 #include "utils/plancache.h"
 
-#include "runtime/reexecution_settings.h"
 #include "settings.h"
-#include "stats/sample.h"
 
 bool cbo_enable = true;
 bool cbo_show_warnings = false;
 double cbo_ndv_error = 1.0;
-int cbo_sample_rows = SAMPLE_MAX_ROWS;
+int cbo_sample_rows = MOST_SAMPLE_ROWS;
 int cbo_full_scan_limit = 4 * (1024 * 1024 * 1024 / BLCKSZ);
 int cbo_stats_cache_size = 32 * 1024;
 bool cbo_fetch_bitvector = true;
@@ -125,7 +123,7 @@ settings_define(void)
 	define_real("cbo.ndv_error", "Sets the error allowed in distinct counts, in percent.",
 	            &cbo_ndv_error, 0.25, 25.0);
 	define_int("cbo.sample_rows", "Sets how many rows of each table cbo.analyze keeps.",
-	           &cbo_sample_rows, 0, SAMPLE_MAX_ROWS, 0);
+	           &cbo_sample_rows, 0, MOST_SAMPLE_ROWS, 0);
 	define_int("cbo.full_scan_limit", "Sets the most of a table that a gather reads; 0 for all.",
 	           &cbo_full_scan_limit, 0, INT_MAX, GUC_UNIT_BLOCKS);
 	define_int("cbo.stats_cache_size", "Sets the memory that a session may keep statistics in.",
@@ -199,7 +197,6 @@ settings_define(void)
 	            &cbo_remember_observed_rows);
 	define_real("cbo.estimate_factor", "Multiplies the estimates of filters and joins, for tests.",
 	            &cbo_estimate_factor, 1e-9, 1e9);
-	reexecution_settings_define();
 
 	define_bool("cbo.semijoin_reduction", "Lets a hash join's keys filter the scans below it.",
 	            &cbo_semijoin_reduction);

@@ -28,6 +28,7 @@ extern bool cbo_show_warnings;
 /* Statistics */
 extern double cbo_ndv_error; /* percent */
 extern int cbo_sample_rows;
+#define MOST_SAMPLE_ROWS 65000
 extern int cbo_full_scan_limit;  /* blocks */
 extern int cbo_stats_cache_size; /* kB */
 extern bool cbo_fetch_bitvector;

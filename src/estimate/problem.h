@@ -89,6 +89,9 @@ typedef struct JoinProblem
 	const struct Corrections *corrections; /* see observed_rows.h */
 } JoinProblem;
 
+/* The problem's relations among the relids. Sets *is_partial if some base relation is not one. */
+extern RelSet problem_rels_of(const JoinProblem *problem, Relids relids, bool *is_partial);
+
 static inline double
 problem_rel_pass_rate(const ProblemRel *rel)
 {

@@ -13,8 +13,8 @@
 #include "utils/rel.h"
 
 #include "explain/cost_parts.h"
-#include "planner/map_join.h"
-#include "runtime/plan_nodes.h"
+#include "runtime/map_join.h"
+#include "trees/plan_nodes.h"
 
 static double
 bytes_of(const Plan *plan)

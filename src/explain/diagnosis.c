@@ -15,7 +15,6 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "explain/detail.h"
 #include "explain/diagnosis.h"
 #include "explain/names.h"
 #include "explain/tables.h"
@@ -23,7 +22,8 @@
 #include "runtime/join_memory.h"
 #include "settings.h"
 #include "stats/freshness.h"
-#include "runtime/plan_nodes.h"
+#include "trees/detail.h"
+#include "trees/plan_nodes.h"
 
 /* An estimate is badly wrong if it is off by this factor, and by this many rows in all loops. */
 #define WRONG_FACTOR 10.0

@@ -7,9 +7,9 @@
 #include "miscadmin.h"
 
 #include "compat.h"
-#include "explain/detail.h"
 #include "explain/dot.h"
 #include "explain/names.h"
+#include "trees/detail.h"
 
 /* A line is broken at the first space past this many characters, and cut off past that many. */
 #define LINE_CHARACTERS 56

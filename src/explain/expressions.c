@@ -11,10 +11,10 @@
 #include "utils/ruleutils.h"
 
 #include "compat.h"
-#include "explain/detail.h"
 #include "explain/expressions.h"
 #include "explain/names.h"
-#include "runtime/plan_nodes.h"
+#include "trees/detail.h"
+#include "trees/plan_nodes.h"
 
 typedef struct Walk
 {

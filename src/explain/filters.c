@@ -8,10 +8,10 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
-#include "explain/detail.h"
 #include "explain/filters.h"
 #include "explain/names.h"
 #include "runtime/filter.h"
+#include "trees/detail.h"
 
 typedef struct TableSearch
 {

@@ -9,21 +9,9 @@
 
 #include "explain/function.h"
 #include "explain/option.h"
+#include "trees/statements.h"
 
 PG_FUNCTION_INFO_V1(cbo_explain);
-
-void
-point_into_text(void *text)
-{
-	int position = geterrposition();
-
-	if (position > 0)
-	{
-		errposition(0);
-		internalerrposition(position);
-		internalerrquery(text);
-	}
-}
 
 /* NULL unless the text holds exactly one statement. */
 static Node *

@@ -2,7 +2,7 @@
 #ifndef CBO_EXPLAIN_HINT_LINES_H
 #define CBO_EXPLAIN_HINT_LINES_H
 
-#include "explain/record.h"
+#include "statement/record.h"
 
 struct ExplainState;
 

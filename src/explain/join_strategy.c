@@ -6,12 +6,12 @@
 #include "executor/nodeHash.h"
 #include "miscadmin.h"
 
-#include "explain/detail.h"
 #include "explain/join_strategy.h"
 #include "hints/plans.h"
-#include "planner/map_join.h"
 #include "runtime/build_size.h"
 #include "runtime/join_memory.h"
+#include "runtime/map_join.h"
+#include "trees/detail.h"
 
 char *
 explain_bytes(double bytes)

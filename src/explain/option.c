@@ -27,6 +27,7 @@
 #include "hints/names.h"
 #include "matview/execution.h"
 #include "settings.h"
+#include "trees/statements.h"
 
 #define OPTION_NAME "cbo"
 
@@ -67,15 +68,6 @@ static ExplainOneQuery_hook_type next_explain_one_query;
 static planner_hook_type next_planner;
 static ExecutorStart_hook_type next_executor_start;
 static ExecutorEnd_hook_type next_executor_end;
-
-const ExecuteStmt *
-find_execute(const Node *statement)
-{
-	if (statement != NULL && IsA(statement, CreateTableAsStmt))
-		statement = castNode(Query, ((const CreateTableAsStmt *) statement)->query)->utilityStmt;
-	return statement != NULL && IsA(statement, ExecuteStmt) ? (const ExecuteStmt *) statement
-	                                                        : NULL;
-}
 
 /* EXPLAIN EXECUTE bypasses ExplainOneQuery's hook, so this empty query goes there in its place. */
 static Node *

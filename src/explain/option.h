@@ -7,16 +7,10 @@
 /* Call it after pg_cbo's planner hook is installed: the record must start before that runs. */
 extern void explain_option_init(void);
 
-/* An error context: a position refers to this text, not to the caller's statement. */
-extern void point_into_text(void *text);
-
 typedef void (*SectionObserver)(const struct ExplainState *es, const Section *section,
                                 void *context);
 
 /* As explain_output(), but each CBO section goes to the observer and is not printed. */
 extern List *explain_observed(const char *command, SectionObserver observer, void *context);
-
-/* The EXECUTE that a statement is or contains, or NULL. */
-extern const ExecuteStmt *find_execute(const Node *statement);
 
 #endif

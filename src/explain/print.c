@@ -4,10 +4,10 @@
 #include "miscadmin.h"
 
 #include "compat.h"
-#include "explain/detail.h"
 #include "explain/hint_lines.h"
 #include "explain/names.h"
 #include "explain/print.h"
+#include "trees/detail.h"
 
 /* Why pg_cbo decided nothing about the statement; NULL if it did. */
 static const char *

@@ -9,7 +9,7 @@ typedef struct Section
 	const Decisions *decisions;
 	const char *note; /* may be NULL */
 	TreeNode *tree;
-	List *details; /* that follow the tree; see explain/detail.h */
+	List *details; /* that follow the tree; see trees/detail.h */
 } Section;
 
 /* Call it before ExecutorEnd, once EXPLAIN has printed the plan and so finished its counts. */

@@ -10,10 +10,10 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "explain/detail.h"
 #include "explain/names.h"
 #include "explain/tables.h"
 #include "stats/freshness.h"
+#include "trees/detail.h"
 
 /* Text lists this many partitions by name. The other formats list all. */
 #define MOST_NAMED_PARTITIONS 12

@@ -8,13 +8,13 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
-#include "explain/detail.h"
 #include "explain/tree.h"
+#include "reexecution/report.h"
 #include "runtime/conditional.h"
-#include "runtime/reexecution_report.h"
 #include "runtime/stats_answer_scan.h"
 #include "shards/key_collector.h"
-#include "runtime/plan_nodes.h"
+#include "trees/detail.h"
+#include "trees/plan_nodes.h"
 
 #define DEFAULT_SOURCE "postgres"
 
@@ -533,7 +533,12 @@ build_node(Place place, PlanState *state)
 	node->is_parallel = place.gather != NULL && is_partial(plan);
 	add_estimate(place, node, plan);
 	add_actual_rows(place, node, state->instrument);
-	stats_answer_describe(node);
+	if (is_stats_answer(state))
+	{
+		node->operation = "Aggregate";
+		node->algorithm = "from statistics";
+		node->details = list_concat(node->details, stats_answer_details(state));
+	}
 	return node;
 }
 

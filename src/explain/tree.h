@@ -4,7 +4,7 @@
 
 #include "executor/execdesc.h"
 
-#include "explain/decisions.h"
+#include "statement/decisions.h"
 
 struct ExplainState;
 
@@ -39,7 +39,7 @@ typedef struct TreeNode
 
 	PlanState *state;
 	int batches;   /* of a hash join that ran, otherwise 0 */
-	List *details; /* see explain/detail.h */
+	List *details; /* see trees/detail.h */
 
 	List *inputs; /* TreeNode; a join's outer input comes first */
 	List *subplans;

@@ -23,12 +23,12 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "explain/option.h"
 #include "hints/attached.h"
 #include "hints/parser.h"
 #include "settings.h"
 #include "stats/stats.h"
 #include "stats/store.h"
+#include "trees/statements.h"
 
 PG_FUNCTION_INFO_V1(cbo_check_hints);
 PG_FUNCTION_INFO_V1(cbo_announce_hints);

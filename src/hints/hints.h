@@ -40,8 +40,8 @@ extern void hints_apply(JoinProblem *problem);
 /* search_join_order(). The first search of a problem drops the demands that no tree can meet. */
 extern SearchResult hints_search(JoinProblem *problem, const SearchRequest *request);
 
-/* For a query level of one relation. Says whether a hint has set its rows. */
-extern bool hints_apply_to_single_table(PlannerInfo *root, RelOptInfo *rel);
+/* For a query level of one relation. NULL unless a hint sets its rows. */
+extern ScanEstimate *hints_estimate_single_table(PlannerInfo *root, RelOptInfo *rel);
 
 /* The hints that name any of these relations were not obeyed. */
 extern void hints_note_obstacle(PlannerInfo *root, Relids relids, const char *reason);

@@ -16,8 +16,6 @@
 #include "estimate/known_rows.h"
 #include "hints/hint.h"
 #include "hints/hints.h"
-#include "planner/problem_builder.h"
-#include "planner/scan_paths.h"
 #include "search/directives.h"
 
 #define CUT_APART "a full join or a collapse limit keeps its tables apart"
@@ -302,8 +300,8 @@ hints_search(JoinProblem *problem, const SearchRequest *request)
 	return admission.result;
 }
 
-bool
-hints_apply_to_single_table(PlannerInfo *root, RelOptInfo *rel)
+ScanEstimate *
+hints_estimate_single_table(PlannerInfo *root, RelOptInfo *rel)
 {
 	const Hint *first = NULL;
 	ListCell *cell;
@@ -323,10 +321,9 @@ hints_apply_to_single_table(PlannerInfo *root, RelOptInfo *rel)
 		if (hint->rows != first->rows)
 			obstruct(hint, "an earlier hint gives another row count");
 	}
-	if (first != NULL)
-		apply_scan_estimate(root, scan_with_known_rows(estimate_scan(root, rel, NULL, 0),
-		                                               clamp_row_est(first->rows)));
-	return first != NULL;
+	if (first == NULL)
+		return NULL;
+	return scan_with_known_rows(estimate_scan(root, rel, NULL, 0), clamp_row_est(first->rows));
 }
 
 /* HINT_UNKNOWN stands for every kind. */

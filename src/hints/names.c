@@ -12,7 +12,7 @@
 
 #include "compat.h"
 #include "hints/names.h"
-#include "rewrite/rewrite.h"
+#include "trees/query_levels.h"
 
 typedef struct Level
 {
@@ -183,7 +183,7 @@ names_collect(Query *query)
 {
 	QueryNames *names = palloc0(sizeof(QueryNames));
 
-	rewrite_visit_levels(&(QueryLevel){.query = query}, name_level, names);
+	visit_query_levels(&(QueryLevel){.query = query}, name_level, names);
 	return names;
 }
 

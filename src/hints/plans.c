@@ -6,7 +6,7 @@
 
 #include "hints/names.h"
 #include "hints/plans.h"
-#include "runtime/plan_nodes.h"
+#include "trees/plan_nodes.h"
 
 /* Marks a hinted hash table, in a field that merely tunes batches. No column has this number. */
 #define HINTED_SKEW_COLUMN PG_INT16_MAX

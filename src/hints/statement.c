@@ -5,7 +5,6 @@
 #include "optimizer/planner.h"
 #include "utils/memutils.h"
 
-#include "explain/record.h"
 #include "hints/attached.h"
 #include "hints/hint.h"
 #include "hints/hints.h"
@@ -13,6 +12,7 @@
 #include "hints/plpgsql_source.h"
 #include "monitor/activity.h"
 #include "settings.h"
+#include "statement/record.h"
 #include "stats/stats.h"
 
 /* EXPLAIN plans again without each hint in use; with more than this many, once without them all. */

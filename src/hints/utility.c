@@ -4,12 +4,12 @@
 #include "commands/defrem.h"
 #include "tcop/utility.h"
 
-#include "explain/option.h"
 #include "hints/hint.h"
 #include "hints/hints.h"
 #include "hints/plpgsql_source.h"
 #include "settings.h"
 #include "stats/stats.h"
+#include "trees/statements.h"
 
 static ProcessUtility_hook_type next_process_utility;
 

@@ -14,7 +14,6 @@
 
 #include "compat.h"
 #include "estimate/units.h"
-#include "explain/record.h"
 #include "hints/hints.h"
 #include "matview/certify.h"
 #include "matview/execution.h"
@@ -24,11 +23,12 @@
 #include "matview/matview.h"
 #include "matview/trial.h"
 #include "matview/usage.h"
-#include "planner/effort.h"
-#include "planner/planning.h"
 #include "rewrite/aggregate_safety.h"
 #include "rewrite/rewrite.h"
 #include "settings.h"
+#include "statement/effort.h"
+#include "statement/planning.h"
+#include "statement/record.h"
 
 #define MOST_TRIALS_PER_LEVEL 4
 #define MOST_TRIALS 32
@@ -461,7 +461,7 @@ matview_plan(planner_hook_type planner, Query *parse, const char *query_string, 
 	if (!parse->hasModifyingCTE && !certify_is_running() && ActiveSnapshotSet() &&
 	    !hints_name_tables() && !might_serve_current_of(&choice))
 	{
-		rewrite_visit_levels(&(QueryLevel){.query = parse}, note_tables, &choice);
+		visit_query_levels(&(QueryLevel){.query = parse}, note_tables, &choice);
 		choice.offers = offers_over(choice.tables);
 	}
 	return choice.offers != NIL ? plan_with_offers(&choice) : plan_attempt(&choice, parse).plan;

@@ -17,9 +17,9 @@
 
 #include "monitor/activity.h"
 #include "monitor/missing_stats.h"
-#include "planner/planning.h"
 #include "settings.h"
 #include "shared_area.h"
+#include "statement/planning.h"
 
 PG_FUNCTION_INFO_V1(cbo_activity);
 PG_FUNCTION_INFO_V1(cbo_reset_activity);

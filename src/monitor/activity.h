@@ -3,17 +3,8 @@
 #define CBO_MONITOR_ACTIVITY_H
 
 #include "nodes/parsenodes.h"
-#include "portability/instr_time.h"
 
-/* What befell one statement. Its rewrites may have it planned several times; it counts once. */
-typedef struct StatementTally
-{
-	bool is_timed;
-	bool is_over_budget;
-	instr_time started;
-	List *fallback_reasons;   /* strings, each once */
-	List *missing_statistics; /* the keys that missing_stats.c has counted */
-} StatementTally;
+#include "statement/planning.h"
 
 /* Bracket the planning of a statement. The tally starts zeroed. An error counts nothing. */
 extern void monitor_begin_statement(StatementTally *tally, const Query *query);

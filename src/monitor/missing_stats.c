@@ -24,13 +24,12 @@
 #include "estimate/rollup_rows.h"
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
-#include "hints/hints.h"
 #include "monitor/activity.h"
 #include "monitor/missing_stats.h"
-#include "planner/planning.h"
 #include "settings.h"
 #include "shared_area.h"
 #include "sketch/mix.h"
+#include "statement/planning.h"
 #include "stats/access.h"
 #include "stats/store.h"
 
@@ -216,8 +215,7 @@ missing_stats_note(PlannerInfo *root, RelOptInfo *rel)
 {
 	ListCell *cell;
 
-	if (cbo_estimator == ESTIMATOR_POSTGRES || !IS_SIMPLE_REL(rel) || IS_DUMMY_REL(rel) ||
-	    hints_are_on_trial())
+	if (cbo_estimator == ESTIMATOR_POSTGRES || !IS_SIMPLE_REL(rel) || IS_DUMMY_REL(rel))
 		return;
 
 	Bitmapset *columns = tested_columns(root, rel);

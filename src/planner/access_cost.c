@@ -22,10 +22,10 @@
 #include "planner/access_cost.h"
 #include "planner/filter_cost.h"
 #include "planner/page_cost.h"
-#include "planner/planning.h"
 #include "planner/problem_builder.h"
 #include "search/cost.h"
 #include "shards/network_cost.h"
+#include "statement/planning.h"
 
 /* Nanoseconds, measured as docs/costs.md says. */
 #define SCAN_PAGE 250.0

@@ -12,9 +12,9 @@
 
 #include "planner/bucket_aggregate.h"
 #include "planner/bucket_join.h"
-#include "planner/planning.h"
 #include "search/grouped.h"
 #include "settings.h"
+#include "statement/planning.h"
 
 /* Nanoseconds to plan and start the grouping of one partition. */
 #define PARTITION_START 80e3

@@ -16,8 +16,8 @@
 
 #include "planner/access_cost.h"
 #include "planner/bucket_join.h"
-#include "planner/planning.h"
 #include "settings.h"
+#include "statement/planning.h"
 
 #define foreach_partition(index, rel)                                                              \
 	for (int index = -1; ((index) = bms_next_member((rel)->live_parts, index)) >= 0;)

@@ -25,8 +25,8 @@
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
 #include "planner/column_statistics.h"
-#include "planner/planning.h"
 #include "settings.h"
+#include "statement/planning.h"
 
 /* Among more relations a partition's own figures decide too little to repay the lookups. */
 #define MOST_RELATIONS_FOR_PARTITIONS 256

@@ -18,11 +18,11 @@
 #include "estimate/units.h"
 #include "planner/access_cost.h"
 #include "planner/conditional_paths.h"
-#include "planner/planning.h"
 #include "planner/problem_builder.h"
 #include "runtime/conditional.h"
 #include "search/cost.h"
 #include "settings.h"
+#include "statement/planning.h"
 
 /* The factor by which an estimate may well be off: a guess, a formula, a sample with few hits. */
 #define ERROR_OF_GUESS 1000.0

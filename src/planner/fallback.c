@@ -10,7 +10,7 @@
 #include "optimizer/geqo.h"
 
 #include "planner/fallback.h"
-#include "planner/planning.h"
+#include "statement/planning.h"
 
 typedef struct Regrouping
 {

@@ -15,10 +15,10 @@
 #include "planner/access_cost.h"
 #include "planner/filter_cost.h"
 #include "planner/join_method.h"
-#include "planner/map_join.h"
-#include "planner/planning.h"
+#include "runtime/map_join.h"
 #include "search/directives.h"
 #include "settings.h"
+#include "statement/planning.h"
 
 typedef struct Joining
 {

@@ -14,12 +14,12 @@
 #include "optimizer/paths.h"
 
 #include "compat.h"
-#include "explain/record.h"
 #include "planner/bucket_join.h"
 #include "planner/join_method.h"
 #include "planner/join_paths.h"
-#include "planner/planning.h"
 #include "settings.h"
+#include "statement/planning.h"
+#include "statement/record.h"
 
 typedef struct JoinCapture
 {

@@ -17,28 +17,29 @@
 #include "estimate/containment.h"
 #include "estimate/known_rows.h"
 #include "estimate/observed_rows.h"
-#include "explain/record.h"
 #include "hints/hints.h"
 #include "monitor/activity.h"
 #include "monitor/missing_stats.h"
+#include "monitor/warnings.h"
 #include "planner/access_cost.h"
+#include "planner/aggregate_placement.h"
 #include "planner/bucket_aggregate.h"
 #include "planner/bucket_join.h"
 #include "planner/conditional_paths.h"
 #include "planner/early_stop.h"
-#include "planner/effort.h"
 #include "planner/group_sizes.h"
 #include "planner/join_paths.h"
 #include "planner/join_search.h"
-#include "planner/map_join.h"
 #include "planner/ordered_scan.h"
 #include "planner/parallel_rival.h"
-#include "planner/planning.h"
 #include "planner/problem_builder.h"
 #include "planner/reasons.h"
 #include "planner/scan_paths.h"
-#include "rewrite/aggregate_placement.h"
+#include "runtime/map_join.h"
 #include "search/search.h"
+#include "statement/effort.h"
+#include "statement/planning.h"
+#include "statement/record.h"
 
 /* Up to this many relations the exact search is as quick as any. */
 #define TRIVIAL_RELS 5
@@ -420,7 +421,8 @@ plan_join(PlannerInfo *root, List *inputs)
 	foreach (cell, inputs)
 	{
 		warn_of_missing_statistics(root, lfirst(cell));
-		missing_stats_note(root, lfirst(cell));
+		if (!hints_are_on_trial())
+			missing_stats_note(root, lfirst(cell));
 	}
 
 	JoinProblem *problem = problem_build(root, inputs);

@@ -17,8 +17,8 @@
 #include "estimate/table.h"
 #include "estimate/table_rows.h"
 #include "estimate/units.h"
-#include "planner/effort.h"
 #include "planner/ordered_scan.h"
+#include "statement/effort.h"
 
 /* The budget is for the worst case, which is rare; it is kept small. */
 #define RISK_SHARE 0.05

@@ -2,7 +2,7 @@
 #ifndef CBO_PLANNER_PAGE_COST_H
 #define CBO_PLANNER_PAGE_COST_H
 
-#include "planner/planning.h"
+#include "statement/planning.h"
 
 /* Counts a table of the query, and sets random_page_cost for the paths that follow. */
 extern void page_cost_add_table(Planning *planning, Oid relid, const RelOptInfo *rel);

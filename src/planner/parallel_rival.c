@@ -11,7 +11,7 @@
 #include "estimate/units.h"
 #include "planner/access_cost.h"
 #include "planner/parallel_rival.h"
-#include "planner/planning.h"
+#include "statement/planning.h"
 
 /* Returns whether workers can scan any relation. */
 static bool

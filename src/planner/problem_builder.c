@@ -16,8 +16,8 @@
 #include "estimate/key_stats.h"
 #include "estimate/qual_cost.h"
 #include "estimate/units.h"
-#include "planner/map_join.h"
 #include "planner/problem_builder.h"
+#include "runtime/map_join.h"
 
 /* A relation that fills less of a hash join's memory does not repay a closer look at its width. */
 #define NEAR_MEMORY_SHARE 0.25
@@ -30,25 +30,6 @@ typedef struct Builder
 	List *sources;
 	RelSet nullable;
 } Builder;
-
-RelSet
-problem_rels_of(const JoinProblem *problem, Relids relids, bool *is_partial)
-{
-	RelSet rels = RELSET_EMPTY;
-	bool has_others = false;
-
-	/* From 16 on relids also name outer joins, which have no RelOptInfo. */
-	for (int relid = -1; (relid = bms_next_member(relids, relid)) >= 0;)
-	{
-		if (problem->rel_of_relid[relid] >= 0)
-			relset_add(&rels, problem->rel_of_relid[relid]);
-		else if (problem->root->simple_rel_array[relid] != NULL)
-			has_others = true;
-	}
-	if (is_partial != NULL)
-		*is_partial = has_others;
-	return rels;
-}
 
 static void
 connect_rels(JoinGraph *graph, RelSet rels)

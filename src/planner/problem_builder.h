@@ -7,7 +7,4 @@
 /* The relations get estimates by formula. The graph's costs and probes are left unset. */
 extern JoinProblem *problem_build(PlannerInfo *root, List *inputs);
 
-/* The problem's relations among the relids. Sets *is_partial if some base relation is not one. */
-extern RelSet problem_rels_of(const JoinProblem *problem, Relids relids, bool *is_partial);
-
 #endif

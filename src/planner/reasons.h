@@ -3,8 +3,8 @@
 #define CBO_PLANNER_REASONS_H
 
 #include "estimate/join_rows.h"
-#include "explain/record.h"
 #include "search/search.h"
+#include "statement/record.h"
 
 /* Call these once the join's paths are built: they may estimate further sets. */
 extern void record_join_arithmetic(const JoinProblem *problem, JoinEstimator *estimator,

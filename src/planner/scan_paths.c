@@ -10,9 +10,9 @@
 #include "compat.h"
 #include "estimate/arithmetic.h"
 #include "estimate/table.h"
-#include "explain/record.h"
 #include "planner/page_cost.h"
 #include "planner/scan_paths.h"
+#include "statement/record.h"
 
 /* A smaller correction does not change how a table is best read, and its paths are kept. */
 #define REBUILD_FACTOR 2.0

@@ -9,13 +9,14 @@
 #include "estimate/units.h"
 #include "hints/hints.h"
 #include "monitor/missing_stats.h"
+#include "monitor/warnings.h"
 #include "planner/bucket_aggregate.h"
-#include "planner/effort.h"
 #include "planner/group_sizes.h"
 #include "planner/ordered_scan.h"
-#include "planner/planning.h"
 #include "planner/scan_paths.h"
 #include "planner/single_table.h"
+#include "statement/effort.h"
+#include "statement/planning.h"
 
 /* The plan that takes min and max from the ends of indexes, if it beats the scan. */
 static const Path *
@@ -97,8 +98,13 @@ plan_single_table(PlannerInfo *root, RelOptInfo *rel)
 	if (rel->pathlist == NIL || IS_DUMMY_REL(rel) || rel->rtekind == RTE_RESULT)
 		return;
 
-	if (statement_hints != NULL && hints_apply_to_single_table(root, rel))
+	ScanEstimate *hinted = statement_hints != NULL ? hints_estimate_single_table(root, rel) : NULL;
+
+	if (hinted != NULL)
+	{
+		apply_scan_estimate(root, hinted);
 		return;
+	}
 	warn_of_missing_statistics(root, rel);
 
 	double budget = sampling_budget(expected_time(root, rel));
@@ -106,7 +112,7 @@ plan_single_table(PlannerInfo *root, RelOptInfo *rel)
 	/* A lookup is as it should be, and must not pay for finding that out. */
 	if (budget == 0 && cbo_estimator == ESTIMATOR_SKETCH && is_lookup(root, rel))
 		return;
-	if (rel->baserestrictinfo != NIL || budget > 0)
+	if ((rel->baserestrictinfo != NIL || budget > 0) && !hints_are_on_trial())
 		missing_stats_note(root, rel);
 
 	Bitmapset *wanted =

@@ -17,7 +17,6 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "planner/problem_builder.h"
 #include "rewrite/aggregate_keys.h"
 #include "rewrite/aggregate_query.h"
 #include "rewrite/aggregate_safety.h"

@@ -53,7 +53,7 @@ readers_ignore_duplicates(const QueryLevel *cte)
 {
 	ReaderSearch search = {cte, castNode(CommonTableExpr, cte->holder)->cterecursive};
 
-	rewrite_visit_levels(cte->parent, judge_reader, &search);
+	visit_query_levels(cte->parent, judge_reader, &search);
 	return !search.sees_duplicates;
 }
 

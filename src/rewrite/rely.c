@@ -31,9 +31,9 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "explain/record.h"
-#include "planner/planning.h"
 #include "rewrite/rely.h"
+#include "statement/planning.h"
+#include "statement/record.h"
 #include "stats/access.h"
 
 #define RELY_MARK "[pg_cbo: rely]"

@@ -13,13 +13,13 @@
 
 #include "compat.h"
 #include "estimate/units.h"
-#include "explain/record.h"
 #include "hints/hints.h"
-#include "planner/effort.h"
-#include "planner/planning.h"
 #include "rewrite/rewrite.h"
 #include "search/search.h"
 #include "settings.h"
+#include "statement/effort.h"
+#include "statement/planning.h"
+#include "statement/record.h"
 
 /* In the order of application, but those that never lose all go first. */
 static const Rewrite *const rewrites[] = {
@@ -109,57 +109,6 @@ typedef struct Contest
 	bool has_moved_cost;
 } Contest;
 
-typedef struct LevelWalk
-{
-	QueryLevel *level;
-	void (*visit)(QueryLevel *level, void *context);
-	void *context;
-} LevelWalk;
-
-static void walk_level(const LevelWalk *outer, Query *query, Node *holder);
-
-static bool
-walk_sublinks(Node *node, LevelWalk *walk)
-{
-	if (node == NULL || IsA(node, Query))
-		return false;
-	if (IsA(node, SubLink))
-		walk_level(walk, castNode(Query, ((SubLink *) node)->subselect), node);
-	return expression_tree_walker(node, walk_sublinks, walk);
-}
-
-static void
-walk_level(const LevelWalk *outer, Query *query, Node *holder)
-{
-	QueryLevel level = {.query = query, .parent = outer->level, .holder = holder};
-	LevelWalk walk = {&level, outer->visit, outer->context};
-	ListCell *cell;
-
-	check_stack_depth();
-	CHECK_FOR_INTERRUPTS();
-	foreach (cell, query->cteList)
-		walk_level(&walk, castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery),
-		           lfirst(cell));
-	foreach (cell, query->rtable)
-	{
-		RangeTblEntry *rte = lfirst(cell);
-
-		if (rte->rtekind == RTE_SUBQUERY && rte->subquery != NULL)
-			walk_level(&walk, rte->subquery, (Node *) rte);
-	}
-	if (query->hasSubLinks)
-		query_tree_walker(query, walk_sublinks, &walk,
-		                  QTW_IGNORE_RC_SUBQUERIES | QTW_IGNORE_JOINALIASES);
-	walk.visit(&level, walk.context);
-}
-
-void
-rewrite_visit_levels(const QueryLevel *level, void (*visit)(QueryLevel *level, void *context),
-                     void *context)
-{
-	walk_level(&(LevelWalk){level->parent, visit, context}, level->query, level->holder);
-}
-
 static void
 note_candidates(QueryLevel *level, void *context)
 {
@@ -181,7 +130,7 @@ candidate_rewrites(Query *query)
 	if (list_length(query->rtable) == 1 && !query->hasSubLinks &&
 	    linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION)
 		return 0;
-	walk_level(&(LevelWalk){NULL, note_candidates, &candidates}, query, NULL);
+	visit_query_levels(&(QueryLevel){.query = query}, note_candidates, &candidates);
 	return candidates;
 }
 
@@ -202,7 +151,7 @@ apply_rewrite(const Rewrite *rewrite, Form *form, int variant, Choices wanted_pl
 {
 	RewritePass pass = {rewrite, form, variant, wanted_places, 0};
 
-	walk_level(&(LevelWalk){NULL, apply_to_level, &pass}, form->query, NULL);
+	visit_query_levels(&(QueryLevel){.query = form->query}, apply_to_level, &pass);
 	return Min(pass.places, MOST_CHOICES);
 }
 

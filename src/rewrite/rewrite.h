@@ -10,15 +10,7 @@
 
 #include "optimizer/planner.h"
 
-/* One level of a statement. The branches of a set operation are subqueries of its level. */
-typedef struct QueryLevel
-{
-	Query *query;
-	struct QueryLevel *parent; /* NULL at the top */
-	Node *holder;              /* the parent's RangeTblEntry, CommonTableExpr or SubLink */
-	int variant;               /* which of the rewrite's forms is wanted, from 0 */
-	struct RewritePass *pass;
-} QueryLevel;
+#include "trees/query_levels.h"
 
 typedef struct Rewrite
 {
@@ -43,10 +35,6 @@ extern const Rewrite join_inference_rewrite;
 extern const Rewrite limit_pushdown_rewrite;
 extern const Rewrite not_in_rewrite;
 extern const Rewrite semi_join_rewrite;
-
-/* Visits the levels below this one, inner ones first, and then this one. */
-extern void rewrite_visit_levels(const QueryLevel *level,
-                                 void (*visit)(QueryLevel *level, void *context), void *context);
 
 /*
  * To be called by "apply" for each change that it has found legal, before it changes anything.

@@ -21,11 +21,11 @@
 #include "certificate/certificate.h"
 #include "compat.h"
 #include "estimate/units.h"
-#include "explain/record.h"
 #include "rewrite/stats_answer.h"
 #include "rewrite/whole_partition.h"
 #include "runtime/stats_answer_scan.h"
 #include "settings.h"
+#include "statement/record.h"
 #include "stats/stats.h"
 
 /* Nanoseconds of planning and execution that the node adds, and that each table adds to that. */

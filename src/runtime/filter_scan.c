@@ -13,7 +13,7 @@
 #include "optimizer/optimizer.h"
 
 #include "runtime/filter_state.h"
-#include "runtime/plan_nodes.h"
+#include "trees/plan_nodes.h"
 
 /* A key that must be hashed is tested before conditions that cost more operators than this. */
 #define OPERATORS_PER_HASH 3

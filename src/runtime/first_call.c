@@ -5,7 +5,7 @@
 #include "lib/ilist.h"
 
 #include "runtime/first_call.h"
-#include "runtime/plan_nodes.h"
+#include "trees/plan_nodes.h"
 
 struct FirstCall
 {

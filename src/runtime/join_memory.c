@@ -23,10 +23,10 @@
 
 #include "compat.h"
 #include "hints/plans.h"
-#include "planner/map_join.h"
 #include "runtime/build_size.h"
 #include "runtime/first_call.h"
 #include "runtime/join_memory.h"
+#include "runtime/map_join.h"
 #include "runtime/scope.h"
 #include "stats/stats.h"
 

@@ -12,10 +12,9 @@
 
 #include "certificate/census.h"
 #include "compat.h"
-#include "explain/detail.h"
-#include "explain/tree.h"
 #include "runtime/stats_answer_scan.h"
 #include "settings.h"
+#include "trees/detail.h"
 
 /* PostgreSQL's own scan and aggregate, in nanoseconds, on the low side. */
 #define STOCK_PAGE_TIME 400.0
@@ -271,15 +270,17 @@ static const CustomExecMethods answer_execution = {.CustomName = "Answer from St
                                                    .ReScanCustomScan = rescan_answer,
                                                    .ExplainCustomScan = explain_answer};
 
-void
-stats_answer_describe(TreeNode *node)
+bool
+is_stats_answer(const PlanState *node)
 {
-	if (!IsA(node->state, CustomScanState) ||
-	    ((CustomScanState *) node->state)->methods != &answer_execution)
-		return;
-	node->operation = "Aggregate";
-	node->algorithm = "from statistics";
-	node->details = list_concat(node->details, outcome_details((AnswerState *) node->state));
+	return IsA(node, CustomScanState) &&
+	       ((const CustomScanState *) node)->methods == &answer_execution;
+}
+
+List *
+stats_answer_details(const PlanState *node)
+{
+	return outcome_details((const AnswerState *) node);
 }
 
 static Node *

@@ -31,9 +31,9 @@ extern const CustomScanMethods stats_answer_methods;
 /* The nanoseconds that PostgreSQL takes at least, in one process, to aggregate so many rows. */
 extern double stats_answer_scan_time(double rows, double pages, int ncolumns);
 
-struct TreeNode;
+extern bool is_stats_answer(const PlanState *node);
 
-/* Describes the node for EXPLAIN (CBO), if it is of this kind. */
-extern void stats_answer_describe(struct TreeNode *node);
+/* What became of such a node, for EXPLAIN (CBO): see trees/detail.h. */
+extern List *stats_answer_details(const PlanState *node);
 
 #endif

@@ -21,14 +21,14 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "explain/record.h"
-#include "runtime/plan_nodes.h"
 #include "settings.h"
 #include "shards/key_collector.h"
 #include "shards/key_reduction.h"
 #include "shards/key_types.h"
 #include "shards/remote.h"
+#include "statement/record.h"
 #include "stats/stats.h"
+#include "trees/plan_nodes.h"
 
 /* Keys are sent if the join is expected to keep at most this share of the probe side. */
 #define MOST_KEPT_SHARE 0.5

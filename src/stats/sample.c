@@ -7,8 +7,11 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "settings.h"
 #include "stats/packed_rows.h"
 #include "stats/value_type.h"
+
+StaticAssertDecl(MOST_SAMPLE_ROWS <= SAMPLE_MAX_ROWS, "cbo.sample_rows must fit in a sample");
 
 #define SAMPLE_SEED 1
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from . import system
 from .build import build_extension, strict_flags
 from .installation import Installation
+from .layers import check_layers
 from .suites import Tally
 from .system import ROOT, HarnessError
 
@@ -29,6 +30,7 @@ def run_linters(installation: Installation) -> Tally:
     c_files = _files("src/**/*.[ch]", "test/**/*.[ch]")
     scripts = _files(".ci/run", "packaging/*.sh")
     checks: dict[str, Callable[[], object]] = {
+        "layers": check_layers,
         "compiler": lambda: build_strictly(installation),
         "clang-format": lambda: _run("clang-format", "--dry-run", "--Werror", *c_files),
         "clang-tidy": lambda: _run_clang_tidy(installation, c_files),

@@ -1,0 +1,27 @@
+/* Remembers, for all sessions, what runs of a statement have observed. */
+#ifndef CBO_REEXECUTION_OBSERVED_STORE_H
+#define CBO_REEXECUTION_OBSERVED_STORE_H
+
+#include "estimate/observed_rows.h"
+#include "reexecution/observed_statement.h"
+
+/* After so many corrections a statement's plan is final, until the statistics change. */
+#define MOST_LESSON_ROUNDS 4
+
+/* For one statement, with the same constants and parameters, run by one role. */
+typedef struct Lesson
+{
+	uint64 serial; /* changes with the observations; 0 if they are not stored */
+	int rounds;
+	int nabandoned;
+	uint64 abandoned[MOST_LESSON_ROUNDS]; /* shapes of plans that it never goes back to */
+	Observations observations;
+} Lesson;
+
+/* NULL if there is none, or the statistics of the statement's tables have changed since. */
+extern Lesson *lesson_find(const Statement *statement, ParamListInfo params);
+
+/* Sets lesson->serial. When there is no room, the lesson that has gone unused longest makes way. */
+extern void lesson_store(const Statement *statement, ParamListInfo params, Lesson *lesson);
+
+#endif

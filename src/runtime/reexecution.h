@@ -1,8 +1,0 @@
-/* Re-execution: stops a query whose estimates prove far off, plans it again, and starts over. */
-#ifndef CBO_RUNTIME_REEXECUTION_H
-#define CBO_RUNTIME_REEXECUTION_H
-
-/* After the planner's hooks, and before EXPLAIN's. */
-extern void reexecution_init(void);
-
-#endif

@@ -1,0 +1,60 @@
+/* Walks and wraps the nodes of a finished plan. */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+
+#include "trees/plan_nodes.h"
+
+List *
+plan_listed_inputs(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Append:
+			return ((const Append *) plan)->appendplans;
+		case T_MergeAppend:
+			return ((const MergeAppend *) plan)->mergeplans;
+		case T_BitmapAnd:
+			return ((const BitmapAnd *) plan)->bitmapplans;
+		case T_BitmapOr:
+			return ((const BitmapOr *) plan)->bitmapplans;
+		case T_SubqueryScan:
+			return list_make1(((const SubqueryScan *) plan)->subplan);
+		case T_CustomScan:
+			return ((const CustomScan *) plan)->custom_plans;
+		default:
+			return NIL;
+	}
+}
+
+static bool
+collect_child(PlanState *child, void *context)
+{
+	*(List **) context = lappend(*(List **) context, child);
+	return false;
+}
+
+List *
+plan_input_states(PlanState *node)
+{
+	List *children = NIL;
+	ListCell *cell;
+
+	planstate_tree_walker(node, collect_child, (void *) &children);
+	foreach (cell, node->initPlan)
+		children = list_delete_ptr(children, ((SubPlanState *) lfirst(cell))->planstate);
+	foreach (cell, node->subPlan)
+		children = list_delete_ptr(children, ((SubPlanState *) lfirst(cell))->planstate);
+	return children;
+}
+
+/* The executor's own wrapper, which counts for EXPLAIN ANALYZE, stays outermost. */
+ExecProcNodeMtd
+plan_wrap_node(PlanState *node, ExecProcNodeMtd wrapper)
+{
+	ExecProcNodeMtd wrapped = node->ExecProcNodeReal;
+
+	ExecSetExecProcNode(node, wrapper);
+	return wrapped;
+}
