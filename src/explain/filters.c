@@ -19,17 +19,6 @@ typedef struct TableSearch
 	List *names;
 } TableSearch;
 
-static List *
-with_name(List *names, char *name)
-{
-	ListCell *cell;
-
-	foreach (cell, names)
-		if (strcmp(lfirst(cell), name) == 0)
-			return names;
-	return lappend(names, name);
-}
-
 static char *
 table_name(const ExplainState *es, const PlanState *scan)
 {
@@ -57,7 +46,7 @@ target_names(const ExplainState *es, const FilterReport *report, bool are_pruned
 			columns =
 			    lappend(columns, pstrdup(lfirst(column) != NULL ? quote_identifier(lfirst(column))
 			                                                    : "an expression"));
-		names = with_name(
+		names = append_new_string(
 		    names, psprintf("%s (%s)", table_name(es, target->scan), join_strings(columns, ", ")));
 	}
 	return names;
@@ -140,7 +129,7 @@ collect_tables(PlanState *node, void *context)
 
 	if (!is_named_scan(node->plan))
 		return planstate_tree_walker(node, collect_tables, search);
-	search->names = with_name(search->names, table_name(search->es, node));
+	search->names = append_new_string(search->names, table_name(search->es, node));
 	return false;
 }
 

@@ -11,25 +11,6 @@
 /* Marks a hinted hash table, in a field that merely tunes batches. No column has this number. */
 #define HINTED_SKEW_COLUMN PG_INT16_MAX
 
-/* What tells two nodes of one type apart. */
-static Oid
-identity_of(const Plan *plan)
-{
-	switch (nodeTag(plan))
-	{
-		case T_IndexScan:
-			return ((const IndexScan *) plan)->indexid;
-		case T_IndexOnlyScan:
-			return ((const IndexOnlyScan *) plan)->indexid;
-		case T_BitmapIndexScan:
-			return ((const BitmapIndexScan *) plan)->indexid;
-		case T_Agg:
-			return ((const Agg *) plan)->aggstrategy;
-		default:
-			return InvalidOid;
-	}
-}
-
 static int
 scanned_tag(const PlannedStmt *statement, const Plan *plan)
 {
@@ -49,7 +30,7 @@ append_shape(List *shape, const PlannedStmt *statement, const Plan *plan)
 	if (plan == NULL)
 		return lappend_oid(shape, T_Invalid);
 	shape = list_concat(shape, list_make4_oid(nodeTag(plan), plan->parallel_aware,
-	                                          identity_of(plan), scanned_tag(statement, plan)));
+	                                          plan_variant(plan), scanned_tag(statement, plan)));
 	foreach (cell, plan_listed_inputs(plan))
 		shape = append_shape(shape, statement, lfirst(cell));
 	return append_shape(append_shape(shape, statement, plan->lefttree), statement, plan->righttree);

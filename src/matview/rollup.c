@@ -16,9 +16,9 @@
 #include "compat.h"
 #include "matview/restate.h"
 #include "matview/rollup.h"
-#include "rewrite/harmless.h"
 #include "rewrite/not_null.h"
 #include "rewrite/sublinks.h"
+#include "rewrite/total_calls.h"
 
 typedef struct SumKind
 {

@@ -13,7 +13,7 @@
 
 #include "compat.h"
 #include "matview/terms.h"
-#include "rewrite/harmless.h"
+#include "rewrite/total_calls.h"
 
 #define MARK_START "[pg_cbo: rewrite"
 #define STALENESS_START ", staleness "

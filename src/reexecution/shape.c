@@ -15,20 +15,12 @@ detail_of(const PlannedStmt *statement, const Plan *plan)
 {
 	switch (nodeTag(plan))
 	{
-		case T_IndexScan:
-			return ((const IndexScan *) plan)->indexid;
-		case T_IndexOnlyScan:
-			return ((const IndexOnlyScan *) plan)->indexid;
-		case T_BitmapIndexScan:
-			return ((const BitmapIndexScan *) plan)->indexid;
 		case T_SeqScan:
 		case T_CteScan:
 		case T_FunctionScan:
 			return table_mark(rt_fetch(((const Scan *) plan)->scanrelid, statement->rtable));
-		case T_Agg:
-			return ((const Agg *) plan)->aggstrategy;
 		default:
-			return 0;
+			return plan_variant(plan);
 	}
 }
 

@@ -19,10 +19,11 @@
 
 #include "rewrite/aggregate_safety.h"
 #include "rewrite/aggregate_tally.h"
+#include "rewrite/duplicates.h"
 #include "rewrite/from_clause.h"
 #include "rewrite/harmless.h"
-#include "rewrite/duplicates.h"
 #include "rewrite/sublinks.h"
+#include "rewrite/total_calls.h"
 #include "settings.h"
 
 typedef struct Difference

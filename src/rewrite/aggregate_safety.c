@@ -15,7 +15,7 @@
 
 #include "rewrite/aggregate_keys.h"
 #include "rewrite/aggregate_safety.h"
-#include "rewrite/harmless.h"
+#include "rewrite/total_calls.h"
 
 /*
  * A declared precision and scale allow 2,000 digits before the point, and numeric holds 131,072.

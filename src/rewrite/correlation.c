@@ -22,6 +22,7 @@
 #include "rewrite/correlation.h"
 #include "rewrite/harmless.h"
 #include "rewrite/sublinks.h"
+#include "rewrite/total_calls.h"
 
 /* The columns of the joined groups, as the outer level sees them above the join. */
 typedef struct JoinedGroups

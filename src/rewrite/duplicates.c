@@ -7,7 +7,7 @@
 #include "parser/parsetree.h"
 
 #include "rewrite/duplicates.h"
-#include "rewrite/harmless.h"
+#include "rewrite/total_calls.h"
 
 typedef struct ReaderSearch
 {

@@ -19,16 +19,7 @@ extern bool is_harmless(const QueryLevel *level, Node *node);
  */
 extern bool value_is_safe_to_fold(Node *value);
 
-/* Does the function have the privileges that it was created with? */
-extern bool anyone_may_execute(Oid function);
-
 /* Is the table foreign, or one of its partitions or children? */
 extern bool reads_foreign_table(const RangeTblEntry *rte);
-
-/* For an aggregate that is harmless. All but count give NULL for no rows. */
-extern bool aggregate_is_count(const Aggref *aggregate);
-
-/* Is it a built-in aggregate that a repeated row does not change? */
-extern bool aggregate_ignores_duplicates(const Aggref *aggregate);
 
 #endif

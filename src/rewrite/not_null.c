@@ -14,6 +14,7 @@
 #include "rewrite/from_clause.h"
 #include "rewrite/harmless.h"
 #include "rewrite/not_null.h"
+#include "rewrite/total_calls.h"
 
 /* The operand of a conversion that is NULL exactly if its operand is. */
 static Node *

@@ -6,6 +6,7 @@
 
 #include "statement/decisions.h"
 #include "statement/record.h"
+#include "trees/detail.h"
 
 typedef enum NoteKind
 {
@@ -286,19 +287,6 @@ describe_relations(Decisions *decisions, HTAB *entries, const PlannerInfo *root,
 		if (rel->subroot != NULL)
 			describe_relations(decisions, entries, rel->subroot, index);
 	}
-}
-
-static List *
-append_new_string(List *strings, char *string)
-{
-	ListCell *cell;
-
-	foreach (cell, strings)
-	{
-		if (strcmp(lfirst(cell), string) == 0)
-			return strings;
-	}
-	return lappend(strings, string);
 }
 
 static void *

@@ -148,3 +148,16 @@ detail_properties(ExplainState *es, const List *details)
 			print_objects(es, detail);
 	}
 }
+
+List *
+append_new_string(List *strings, char *string)
+{
+	ListCell *cell;
+
+	foreach (cell, strings)
+	{
+		if (strcmp(lfirst(cell), string) == 0)
+			return strings;
+	}
+	return lappend(strings, string);
+}

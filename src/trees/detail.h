@@ -48,6 +48,9 @@ struct ExplainState;
 extern List *detail_lines(const List *details, const struct ExplainState *es);
 extern void detail_properties(struct ExplainState *es, const List *details);
 
+/* Appends the string, without copying it, unless the list has an equal one. */
+extern List *append_new_string(List *strings, char *string);
+
 /* An average over loops may have a fraction. */
 extern int decimals_for(double rows);
 

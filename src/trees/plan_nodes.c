@@ -28,6 +28,24 @@ plan_listed_inputs(const Plan *plan)
 	}
 }
 
+Oid
+plan_variant(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_IndexScan:
+			return ((const IndexScan *) plan)->indexid;
+		case T_IndexOnlyScan:
+			return ((const IndexOnlyScan *) plan)->indexid;
+		case T_BitmapIndexScan:
+			return ((const BitmapIndexScan *) plan)->indexid;
+		case T_Agg:
+			return ((const Agg *) plan)->aggstrategy;
+		default:
+			return InvalidOid;
+	}
+}
+
 static bool
 collect_child(PlanState *child, void *context)
 {

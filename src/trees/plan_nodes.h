@@ -7,6 +7,9 @@
 /* The node's inputs other than its left and right trees. */
 extern List *plan_listed_inputs(const Plan *plan);
 
+/* What tells two nodes of one type apart: a scan's index, an aggregation's strategy; else 0. */
+extern Oid plan_variant(const Plan *plan);
+
 /* All the inputs of a started node, without its subplans. */
 extern List *plan_input_states(PlanState *node);
 

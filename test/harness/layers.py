@@ -22,7 +22,7 @@ LAYERS = (
     ("matview",),
     ("planner", "reexecution"),
     ("admin", "explain"),
-    ("pg_cbo.c",),
+    ("pg_cbo.c", "pg_cbo_upkeep.c"),
 )
 _HEIGHTS = {part: height for height, layer in enumerate(LAYERS) for part in layer}
 
