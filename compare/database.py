@@ -18,6 +18,7 @@ from compare.session import QueryFailed, Run, run_timed
 
 SESSION_GONE = "08003"  # The other side lost the connection.
 _SET_LOCALLY = "SELECT pg_catalog.set_config($1, $2, true)"
+_EQUALS = "OPERATOR(pg_catalog.=)"  # The database's owner chooses the search_path.
 
 
 class Side:
@@ -102,7 +103,8 @@ class Database:
 def _require_extension(connection: Connection, database: str) -> str:
     """Returns its version."""
     versions = connection.execute(
-        "SELECT installed_version FROM pg_catalog.pg_available_extensions WHERE name = 'pg_cbo'"
+        "SELECT installed_version FROM pg_catalog.pg_available_extensions "
+        f"WHERE name {_EQUALS} 'pg_cbo'"
     )
     if not versions:
         raise Failure("pg_cbo is not installed on this server: run make install there")
@@ -122,12 +124,14 @@ def _inspect(connection: Connection) -> tuple[str, list[str]]:
     notes = []
     # The call loads the library.
     for detail, remedy in connection.execute(
-        "SELECT detail, remedy FROM cbo.status() WHERE scope = 'new sessions' AND NOT active"
+        "SELECT detail, remedy FROM cbo.status() "
+        f"WHERE scope {_EQUALS} 'new sessions' AND NOT active"
     ):
         notes.append(
             f"{detail}, so your application does not use it. This run does."
             + (f" To adopt it: {remedy}" if remedy else "")
         )
-    if not connection.execute("SELECT 1 FROM cbo.table_stats WHERE state <> 'missing' LIMIT 1"):
+    gathered = f"SELECT 1 FROM cbo.table_stats WHERE NOT state {_EQUALS} 'missing' LIMIT 1"
+    if not connection.execute(gathered):
         notes.append("no table has pg_cbo's statistics; for its best plans: SELECT cbo.analyze();")
     return f'Database "{database}", PostgreSQL {server}, pg_cbo {version}', notes

@@ -45,7 +45,7 @@ compat_granted_maintain(Oid relid)
 #endif
 }
 
-/* What ANALYZE does to search_path while it runs a table owner's functions. */
+/* What REFRESH does to search_path while it runs a view's query. */
 static inline void
 compat_restrict_search_path(void)
 {

@@ -153,7 +153,8 @@ covered_column_stats(PlannerInfo *root, RelOptInfo *rel, const RollupCover *cove
 	for (int i = 0; i < cover->nleaves; i++)
 		parts[i] = (PartitionColumn){cover->leaves[i].stats,
 		                             table_leaf_column(root, rel, cover->leaves[i].rel, attnum)};
-	return stats_merge_columns_within(parts, cover->nleaves, &whole);
+	return stats_merge_columns_within(parts, cover->nleaves, &whole,
+	                                  table_column_is_readable(root, rel, attnum));
 }
 
 const ColumnStats *
@@ -173,7 +174,8 @@ table_column_stats(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum)
 	if (nparts == 0)
 		return NULL;
 	return nparts == 1 ? stats_column(parts->table, parts->attnum)
-	                   : stats_merge_columns(parts, nparts);
+	                   : stats_merge_columns_within(parts, nparts, NULL,
+	                                                table_column_is_readable(root, rel, attnum));
 }
 
 /* The whole table's distribution, with each key's share of the rows kept. */

@@ -292,6 +292,10 @@ advise_hint(const ExplainState *es, const TreeNode *wrong, const List *hint_name
 
 		if (!list_member(hint_names, makeString(alias)))
 			return;
+
+		/* Quotes mean nothing to a comment, so what follows such a mark would be run as SQL. */
+		if (strstr(alias, "*/") != NULL || strstr(alias, "/*") != NULL)
+			return;
 		aliases = lappend(aliases, pstrdup(quote_identifier(alias)));
 	}
 	add_remedy(details, "hint",

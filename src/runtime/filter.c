@@ -12,6 +12,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 
 #include "runtime/filter.h"
 #include "runtime/filter_state.h"
@@ -19,6 +20,7 @@
 #include "runtime/scope.h"
 #include "settings.h"
 #include "stats/stats.h"
+#include "trees/plan_nodes.h"
 
 /* A probe side that costs less, about 5,000 rows, is done before a filter could repay its setup. */
 #define MIN_PROBE_SIDE_COST 75.0
@@ -38,6 +40,8 @@ typedef struct Walk
 	Bitmapset *visited;
 	Bitmapset *without_effects;
 	bool may_be_rescanned; /* of the node in hand */
+	bool knows_hiding;
+	bool hides_rows;
 	PlanState *parent;
 	List *sources;
 } Walk;
@@ -55,9 +59,16 @@ choose_keys(FilterSource *source, Expr **probe_keys)
 	const Hash *hash = (const Hash *) innerPlan(plan);
 
 	for (int i = 0; i < list_length(plan->hashkeys) && source->nkeys < MAX_FILTER_KEYS; i++)
-		if (filter_key_init(&source->keys[source->nkeys], list_nth_oid(plan->hashoperators, i),
+	{
+		Oid equality = list_nth_oid(plan->hashoperators, i);
+
+		/* Only a leakproof condition may pass a barrier, as in the planner. */
+		if (source->hides_rows && !get_func_leakproof(get_opcode(equality)))
+			continue;
+		if (filter_key_init(&source->keys[source->nkeys], equality,
 		                    list_nth_oid(plan->hashcollations, i), list_nth(hash->hashkeys, i)))
 			probe_keys[source->nkeys++] = list_nth(plan->hashkeys, i);
+	}
 }
 
 /* A subplan may run when a node first reads its result, wherever in the tree it hangs. */
@@ -108,6 +119,16 @@ add_filter(FilterSource *source, const FilterTarget *target, bool can_build_firs
 	filtered_scan_add(filter);
 }
 
+/* Asked once, and only by a statement that has a filter to place. */
+static bool
+statement_hides_rows(Walk *walk)
+{
+	if (!walk->knows_hiding)
+		walk->hides_rows = plan_hides_rows(walk->estate->es_plannedstmt);
+	walk->knows_hiding = true;
+	return walk->hides_rows;
+}
+
 static void
 attach_filters(HashJoinState *join, Walk *walk)
 {
@@ -124,6 +145,7 @@ attach_filters(HashJoinState *join, Walk *walk)
 	bool can_build_first = may_build_first(join, walk);
 
 	source->join = join;
+	source->hides_rows = statement_hides_rows(walk);
 	source->is_selective = plan->plan_rows < outerPlan(plan)->plan_rows * SELECTIVE_SHARE;
 	choose_keys(source, probe_keys);
 	foreach (cell, filter_find_targets(join, source->keys, probe_keys,

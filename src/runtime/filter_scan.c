@@ -223,7 +223,9 @@ prepare_tests(ScanFilter *filter)
 			reader->offset =
 			    stored_column_offset(RelationGetDescr(node->ss_currentRelation), reader->column);
 	}
-	if (are_integer_columns)
+	if (filter->source->hides_rows && node->ps.plan->qual != NIL)
+		filter->stage = STAGE_AFTER_QUALS;
+	else if (are_integer_columns)
 		filter->stage = filter->scan->reads_pages ? STAGE_PAGE : STAGE_BEFORE_QUALS;
 	else
 		filter->stage = has_costly_quals(node) ? STAGE_BEFORE_QUALS : STAGE_AFTER_QUALS;

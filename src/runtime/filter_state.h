@@ -49,9 +49,10 @@ typedef struct FilterSource
 	FilterKey keys[MAX_FILTER_KEYS];
 	bool is_selective; /* by the planner's estimates */
 	bool must_build_first;
-	List *filters; /* ScanFilter */
-	List *sets;    /* KeySet */
-	List *routers; /* PartitionRouter */
+	bool hides_rows; /* its statement, as plan_hides_rows() says */
+	List *filters;   /* ScanFilter */
+	List *sets;      /* KeySet */
+	List *routers;   /* PartitionRouter */
 
 	bool watches_table; /* the join's present hash table will say when it goes */
 	MemoryContextCallback on_table_gone;

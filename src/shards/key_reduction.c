@@ -18,6 +18,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -191,6 +192,7 @@ typedef struct Reduction
 	PlannedStmt *statement;
 	List *joins; /* that run at most once, the outermost first */
 	int last_node_id;
+	bool hides_rows;
 } Reduction;
 
 /* Returns the number of conditions that it added to scans. */
@@ -209,6 +211,9 @@ reduce_by_key(Reduction *reduction, HashJoin *join, int index)
 	                      join->join.plan.plan_rows <= MOST_KEPT_SHARE * outerPlan(join)->plan_rows,
 	                  .range_table = reduction->statement->rtable};
 
+	/* Only a leakproof condition may pass a barrier, as in the planner. */
+	if (reduction->hides_rows && !get_func_leakproof(get_opcode(equality)))
+		return 0;
 	if (probe_key != NULL && !contain_subplans((Node *) build_key) &&
 	    key_is_sendable(equality, list_nth_oid(join->hashcollations, index), trace.type,
 	                    build_type))
@@ -289,6 +294,7 @@ send_keys_to_shards(PlannedStmt *statement)
 
 	if (!reads_foreign_table(statement) || cbo_shard_keys == 0 || statement->rowMarks != NIL)
 		return;
+	reduction.hides_rows = plan_hides_rows(statement);
 	find_joins(&reduction, statement->planTree, true);
 	foreach (cell, statement->subplans)
 	{

@@ -229,7 +229,7 @@ stats_store_digest(Relation table, Digest *digest, TableSummary *summary)
 	stats_store_publish(RelationGetRelid(table));
 }
 
-/* A type's functions are the owner's choice. */
+/* A type's functions are the owner's choice. Any loader gets here, so its path must not count. */
 OwnerScope
 stats_become_owner(Relation table)
 {
@@ -238,7 +238,8 @@ stats_become_owner(Relation table)
 	GetUserIdAndSecContext(&scope.user, &scope.security);
 	SetUserIdAndSecContext(table->rd_rel->relowner, scope.security | SECURITY_RESTRICTED_OPERATION);
 	scope.settings_level = NewGUCNestLevel();
-	compat_restrict_search_path();
+	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+	                  GUC_ACTION_SAVE, true, 0, false);
 	return scope;
 }
 

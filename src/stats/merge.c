@@ -242,7 +242,8 @@ merge_counts(Merge *merge, const DistinctCounts *whole, ColumnStats *merged)
 }
 
 const ColumnStats *
-stats_merge_columns_within(const PartitionColumn *parts, int nparts, const DistinctCounts *whole)
+stats_merge_columns_within(const PartitionColumn *parts, int nparts, const DistinctCounts *whole,
+                           bool with_range)
 {
 	Merge merge;
 	double total_width = 0;
@@ -264,7 +265,8 @@ stats_merge_columns_within(const PartitionColumn *parts, int nparts, const Disti
 		total_width += part->avg_width * (part->rows - part->nulls);
 	}
 	merged->avg_width = total_width / fmax(merged->rows - merged->nulls, 1);
-	merge_range(&merge, merged);
+	if (with_range)
+		merge_range(&merge, merged);
 	merge_counts(&merge, whole, merged);
 	pfree(merge.parts);
 	return merged;
@@ -273,7 +275,7 @@ stats_merge_columns_within(const PartitionColumn *parts, int nparts, const Disti
 const ColumnStats *
 stats_merge_columns(const PartitionColumn *parts, int nparts)
 {
-	return stats_merge_columns_within(parts, nparts, NULL);
+	return stats_merge_columns_within(parts, nparts, NULL, true);
 }
 
 static void

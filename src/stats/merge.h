@@ -14,9 +14,13 @@ typedef struct DistinctCounts
 	double sum; /* of each partition's own count */
 } DistinctCounts;
 
-/* Like stats_merge_columns(), but reads no sketch: infers from the counts of the whole table. */
+/*
+ * Like stats_merge_columns(), but given the counts of the whole table it infers from them and reads
+ * no sketch. Merging ranges runs the type's comparison on values, so it takes the right to read
+ * them.
+ */
 extern const ColumnStats *stats_merge_columns_within(const PartitionColumn *parts, int nparts,
-                                                     const DistinctCounts *whole);
+                                                     const DistinctCounts *whole, bool with_range);
 
 /* The distinct values of the partitions, given the union of their sketches. */
 extern double merge_count_distinct(const Hll *merged, const PartitionColumn *parts, int nparts);

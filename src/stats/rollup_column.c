@@ -309,7 +309,7 @@ rollup_merge_column(const RollupRecipe *recipe, const FormData_pg_attribute *att
 		return false;
 	whole.merged = merge_count_distinct(merged->hll, leaves, recipe->nleaves);
 	*ndv_sum = whole.sum;
-	merged->stats = *stats_merge_columns_within(leaves, recipe->nleaves, &whole);
+	merged->stats = *stats_merge_columns_within(leaves, recipe->nleaves, &whole, true);
 	merged->sample = encode_sample(&merge);
 	if (merge.type.hashable)
 		list_hot_keys(&merge, merged->stats.rows, &merged->distribution);

@@ -1,8 +1,11 @@
 /* Walks and wraps the nodes of a finished plan. */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
+#include "storage/lockdefs.h"
+#include "utils/rls.h"
 
 #include "trees/plan_nodes.h"
 
@@ -75,4 +78,28 @@ plan_wrap_node(PlanState *node, ExecProcNodeMtd wrapper)
 
 	ExecSetExecProcNode(node, wrapper);
 	return wrapped;
+}
+
+/* A finished plan no longer says which conditions guard rows, nor for whom. */
+static bool
+entry_hides_rows(const RangeTblEntry *rte)
+{
+	if (rte->rtekind != RTE_RELATION)
+		return rte->security_barrier;
+
+	/* A view that is written leaves no subquery to carry its barrier. */
+	if (rte->relkind == RELKIND_VIEW)
+		return rte->rellockmode >= RowExclusiveLock;
+	return check_enable_rls(rte->relid, InvalidOid, true) != RLS_NONE;
+}
+
+bool
+plan_hides_rows(const PlannedStmt *plan)
+{
+	ListCell *cell;
+
+	foreach (cell, plan->rtable)
+		if (entry_hides_rows(lfirst(cell)))
+			return true;
+	return false;
 }

@@ -16,4 +16,10 @@ extern List *plan_input_states(PlanState *node);
 /* Has "wrapper" called for the node's rows. Returns the function that it must call in turn. */
 extern ExecProcNodeMtd plan_wrap_node(PlanState *node, ExecProcNodeMtd wrapper);
 
+/*
+ * Might row security or a security barrier hide some of the rows that it scans? EXPLAIN ANALYZE
+ * counts rows at each step, so a test of a hidden row against the role's own keys tells its value.
+ */
+extern bool plan_hides_rows(const PlannedStmt *plan);
+
 #endif

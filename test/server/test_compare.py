@@ -32,6 +32,14 @@ ANALYZE shop.items;
 SELECT cbo.analyze();
 """
 
+DECOYS = "CREATE SCHEMA decoys;" + "".join(
+    f"CREATE OR REPLACE FUNCTION decoys.fail({kind}, {kind}) RETURNS bool IMMUTABLE "
+    f"RETURN ($1 || '!')::bool; CREATE OPERATOR decoys.{operator} "
+    f"(FUNCTION = decoys.fail, LEFTARG = {kind}, RIGHTARG = {kind});"
+    for kind in ("name", "text")
+    for operator in ("=", "<>")
+)
+
 SAVED_BY_A_USER = r"""\timing on
 \set kind 'O''Brien'
 -- It's a comment; with a semicolon
@@ -119,6 +127,12 @@ class Command(unittest.TestCase):
         self.assertEqual(self.results("sql")[:5] * 3, self.results("sql"))
         self.assertIn("more/A.SQL:7", self.output)
         self.assertIn("pg_cbo is not preloaded", self.output)
+
+    def test_no_operator_comes_from_the_search_path(self) -> None:
+        self.cluster.psql("-c", DECOYS)
+        self.environment["PGOPTIONS"] = "-c search_path=decoys,pg_catalog"
+        self.assertEqual(self.compare("SELECT 1; SELECT text 'a' = 'a'", "--plan-only"), 3)
+        self.assertEqual(self.results(), ["same", "error"])
 
     def test_a_no_break_space_is_named(self) -> None:
         self.assertEqual(self.compare("SELECT\xa01; SELECT '\xa0'", "--plan-only"), 3)

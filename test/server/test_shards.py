@@ -300,6 +300,23 @@ class ShardsTest(unittest.TestCase):
         ):
             self.assert_same_answer(sql, False)
 
+    def test_only_a_leakproof_key_passes_a_barrier(self) -> None:
+        self.session.execute(
+            "BEGIN; SET enable_nestloop = off; SET enable_mergejoin = off;"
+            "CREATE FOREIGN TABLE exact (id int, customer numeric) SERVER shard_0 "
+            "OPTIONS (table_name 'orders');"
+            "CREATE VIEW exposed AS SELECT * FROM exact WHERE id < 900;"
+            "CREATE VIEW shielded WITH (security_barrier) AS TABLE exposed;"
+            "CREATE TABLE guesses AS SELECT 70 AS id, 70.0 AS customer; ANALYZE guesses"
+        )
+        for view, key, sends_keys in (
+            ("exposed", "customer", True),
+            ("shielded", "id", True),
+            ("shielded", "customer", False),
+        ):
+            plan = self.plan(f"SELECT * FROM {view} JOIN guesses USING ({key})")
+            self.assertEqual("Shard Keys" in plan, sends_keys, plan)
+
     def test_a_prepared_plan_sends_each_runs_keys(self) -> None:
         self.session.execute("SET plan_cache_mode = force_generic_plan")
         self.session.execute(
