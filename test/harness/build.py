@@ -18,6 +18,14 @@ def strict_flags(installation: Installation) -> str:
     return f"-Wall -Wextra -Wno-unused-parameter -Werror -isystem {installation.server_includedir}"
 
 
+def header_flags(installation: Installation) -> list[str]:
+    """For compiling against the server without PGXS. The Makefile's stand-in headers come last."""
+    stand_ins = ROOT.glob(f"build/pg{installation.version}*/objects/build/include")
+    folders = [installation.server_includedir, installation.bindir.parent / "include"]
+    flags = ["-D_GNU_SOURCE", *(f"-isystem{folder}" for folder in folders)]
+    return [*flags, *(f"-idirafter{folder}" for folder in stand_ins)]
+
+
 def build_extension(installation: Installation, extra_flags: str = "", variant: str = "") -> Path:
     """Brings the build up to date and returns the DESTDIR that it is staged in.
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import system
-from .build import build_extension, strict_flags
+from .build import build_extension, header_flags, strict_flags
 from .installation import Installation
 from .layers import check_layers
 from .suites import Tally
@@ -69,10 +69,8 @@ def _python_linter(name: str) -> str:
 
 def _run_clang_tidy(installation: Installation, files: Sequence[str]) -> None:
     system.require_program("clang-tidy", ["clang-tidy"])
-    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-Isrc", f"-isystem{installation.server_includedir}"]
     # Assertions tell the analyzer what cannot happen.
-    flags += ["-DUSE_ASSERT_CHECKING", f"-isystem{installation.bindir.parent}/include"]
-    flags += [f"-idirafter{path}" for path in ROOT.glob("build/pg*/objects/build/include")]
+    flags = ["-std=gnu11", "-DUSE_ASSERT_CHECKING", "-Isrc", *header_flags(installation)]
 
     def findings(file: str) -> str:
         try:

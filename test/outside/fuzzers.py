@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..harness import system
-from ..harness.build import build_extension
+from ..harness.build import build_extension, header_flags
 from ..harness.installation import Installation
 from ..harness.suites import Tally
 from ..harness.system import ROOT, HarnessError
@@ -20,12 +20,8 @@ _FLAGS = ["-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-rec
 
 def run_fuzzers(installation: Installation, names: Sequence[str], seconds: float) -> Tally:
     system.require_program("clang", ["clang", "libclang-rt-dev"])
-    objects = build_extension(installation).with_name("objects")
-    headers = ["-Isrc", f"-isystem{installation.server_includedir}"]
-    headers += [
-        f"-isystem{installation.bindir.parent}/include",
-        f"-idirafter{objects}/build/include",
-    ]
+    build_extension(installation)  # For its stand-in headers.
+    headers = ["-Isrc", *header_flags(installation)]
     tally = Tally()
     for name in names or FUZZED_SOURCES:
         if name not in FUZZED_SOURCES:
@@ -34,9 +30,7 @@ def run_fuzzers(installation: Installation, names: Sequence[str], seconds: float
         corpus.mkdir(parents=True, exist_ok=True)
         program = corpus.with_name(f"fuzz_{name}")
         sources = [f"test/fuzz/fuzz_{name}.c", *FUZZED_SOURCES[name]]
-        system.run(
-            ["clang", *_FLAGS, "-D_GNU_SOURCE", *headers, *sources, "-lm", "-o", program], cwd=ROOT
-        )
+        system.run(["clang", *_FLAGS, *headers, *sources, "-lm", "-o", program], cwd=ROOT)
         options = [f"-max_total_time={max(int(seconds), 1)}", f"-artifact_prefix={corpus}-"]
         options += [f"-dict={words}" for words in ROOT.glob(f"test/fuzz/{name}.dict")]
         try:

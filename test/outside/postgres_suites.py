@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..harness import system
+from ..harness.build import header_flags
 from ..harness.cluster import Cluster, temporary_cluster
 from ..harness.installation import Installation
 from ..harness.suites import Tally
@@ -39,9 +40,7 @@ _DATABASE_SETTINGS = {"lc_messages": "C", "timezone_abbreviations": "Default"}
 def _build_helpers(installation: Installation, source: Path, folder: Path) -> None:
     """The C functions that the regression suite loads."""
     folder.mkdir(parents=True, exist_ok=True)
-    compiler = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{installation.server_includedir}"]
-    compiler += [f"-I{installation.bindir.parent}/include"]
-    compiler += [f"-idirafter{ROOT}/build/pg{installation.version}/objects/build/include"]
+    compiler = ["cc", "-shared", "-fPIC", *header_flags(installation)]
     for file in ("src/test/regress/regress.c", "contrib/spi/refint.c", "contrib/spi/autoinc.c"):
         system.run([*compiler, source / file, "-o", folder / f"{Path(file).stem}.so"])
 
