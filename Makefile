@@ -5,7 +5,9 @@ source_dir := $(dir $(firstword $(MAKEFILE_LIST)))
 find_files = $(sort $(patsubst $(source_dir)%,%,$(wildcard $(addprefix $(source_dir),$(1)))))
 
 MODULE_big = pg_cbo
-OBJS := $(patsubst %.c,%.o,$(call find_files,src/*.c src/*/*.c))
+UPKEEP = src/pg_cbo_upkeep
+all_objects := $(patsubst %.c,%.o,$(call find_files,src/*.c src/*/*.c))
+OBJS := $(filter-out $(UPKEEP).o,$(all_objects))
 EXTENSION = pg_cbo
 DATA := $(call find_files,pg_cbo--*.sql)
 REGRESS := $(basename $(notdir $(call find_files,sql/*.sql)))
@@ -13,7 +15,7 @@ ISOLATION := $(basename $(notdir $(call find_files,test/isolation/specs/*.spec))
 ISOLATION_OPTS = --inputdir=$(srcdir)/test/isolation
 PG_CPPFLAGS = -I$(srcdir)/src
 PG_CFLAGS = -Wno-declaration-after-statement -MMD -MP
-EXTRA_CLEAN = $(OBJS:.o=.d) build
+EXTRA_CLEAN = $(all_objects:.o=.d) $(UPKEEP).o $(UPKEEP)$(DLSUFFIX) build
 
 PG_CONFIG ?= pg_config
 PYTHON ?= python3
@@ -42,6 +44,16 @@ endif
 
 include $(PGXS)
 
+# The second library, which PGXS links by its rule for a single object.
+all: $(UPKEEP).o $(UPKEEP)$(DLSUFFIX)
+install: install-upkeep
+uninstall: uninstall-upkeep
+.PHONY: install-upkeep uninstall-upkeep
+install-upkeep: all installdirs
+	$(INSTALL_SHLIB) $(UPKEEP)$(DLSUFFIX) '$(DESTDIR)$(pkglibdir)/'
+uninstall-upkeep:
+	rm -f '$(DESTDIR)$(pkglibdir)/$(notdir $(UPKEEP))$(DLSUFFIX)'
+
 pg_cbo_compare: $(wildcard $(source_dir)compare/*.py)
 	rm -rf build/zipapp && $(MKDIR_P) build/zipapp/compare && cp $^ build/zipapp/compare
 	printf '%s\n' 'import pathlib, sys, compare.command' \
@@ -53,7 +65,7 @@ CC = cc
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 # Such a server may also have been built against a C library that still had xlocale.h.
 override CPPFLAGS += -idirafter build/include
-$(OBJS): | build/include/xlocale.h
+$(all_objects): | build/include/xlocale.h
 build/include/xlocale.h:
 	$(MKDIR_P) $(@D) && echo '#include <locale.h>' >$@
 endif
@@ -64,7 +76,7 @@ vpath %.control $(source_dir)
 object_dirs := $(sort $(dir $(OBJS)))
 $(shell mkdir -p $(object_dirs))
 
--include $(OBJS:.o=.d)
+-include $(all_objects:.o=.d)
 $(OBJS:.o=.bc): %.bc: %.o
 
 endif

@@ -79,25 +79,28 @@ REVOKE ALL ON FUNCTION cbo.insert_unpublished, cbo.delete_unpublished, cbo.delet
 
 -- Statistics: storage
 
--- Not marked for dumping: it is derived from the data, and keyed by OID.
-CREATE TABLE cbo.stored_stats (
-    relid oid,
-    kind smallint,
-    attnum smallint,
-    chunk integer,
-    data bytea NOT NULL,
-    CONSTRAINT stored_stats_pkey PRIMARY KEY (relid, kind, attnum, chunk)
-) USING heap;
-COMMENT ON TABLE cbo.stored_stats IS 'internal; see cbo.table_stats and cbo.column_stats';
+-- These are in a library that has no hooks, and only the owner of the store can use them.
+CREATE FUNCTION cbo.stored_rows()
+RETURNS TABLE (relid oid, kind smallint, attnum smallint, chunk integer, data bytea)
+AS 'MODULE_PATHNAME_upkeep', 'cbo_stored_rows' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+CREATE FUNCTION cbo.rollup_members(rel oid) RETURNS bytea
+AS 'MODULE_PATHNAME_upkeep', 'cbo_rollup_members' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
+CREATE FUNCTION cbo.forget_values(rel oid, attnum integer) RETURNS boolean
+AS 'MODULE_PATHNAME_upkeep', 'cbo_forget_values' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
+REVOKE ALL ON FUNCTION cbo.stored_rows, cbo.rollup_members, cbo.forget_values FROM PUBLIC;
+
+-- A materialized view, because a publication FOR ALL TABLES would list a table. It is written below
+-- SQL and never marked populated, so no query can read it, whatever the role's privileges.
+CREATE MATERIALIZED VIEW cbo.stored_stats USING heap AS SELECT * FROM cbo.stored_rows()
+WITH NO DATA;
+CREATE UNIQUE INDEX stored_stats_key ON cbo.stored_stats (relid, kind, attnum, chunk);
+COMMENT ON MATERIALIZED VIEW cbo.stored_stats IS
+    'internal, and needs no refresh; see cbo.table_stats and cbo.column_stats';
 
 -- Values must get into neither a TOAST table nor pg_statistic, which others may read.
-ALTER TABLE cbo.stored_stats ALTER data SET STORAGE PLAIN, ALTER data SET STATISTICS 0;
+ALTER MATERIALIZED VIEW cbo.stored_stats ALTER data SET STORAGE PLAIN, ALTER data SET STATISTICS 0;
 
--- With no policy, this shuts out pg_read_all_data and whatever default privileges grant.
-ALTER TABLE cbo.stored_stats ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY NOTHING;
-REVOKE ALL ON cbo.stored_stats FROM PUBLIC;
-
--- Not in C, so that DDL neither needs nor loads the library.
+-- Not in C, so that DDL goes on if the libraries are missing.
 CREATE FUNCTION cbo.forget_removed_values() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s'
@@ -105,10 +108,9 @@ AS $$
 DECLARE
     column_type_changed CONSTANT integer := 4;
     rewritten oid;
+    retyped smallint;
     dropped record;
-    had_stats boolean;
     emptied oid[] := '{}';
-    member_oids CONSTANT smallint := 21;
 BEGIN
     IF TG_EVENT = 'sql_drop' THEN
         FOR dropped IN
@@ -116,44 +118,33 @@ BEGIN
             WHERE object_type IN ('table', 'table column', 'materialized view',
                                   'foreign table', 'foreign table column')
         LOOP
-            had_stats := cbo.delete_rows('cbo.stored_stats', ARRAY(
-                SELECT ctid FROM cbo.stored_stats
-                WHERE relid = dropped.objid AND dropped.objsubid IN (0, attnum)));
-            IF had_stats AND dropped.objsubid = 0 THEN
+            IF cbo.forget_values(dropped.objid, dropped.objsubid) AND dropped.objsubid = 0 THEN
                 emptied := emptied || dropped.objid;
             END IF;
             PERFORM cbo.delete_rows('cbo.auto_analyze_choices', ARRAY(
                 SELECT ctid FROM cbo.auto_analyze_choices
                 WHERE relation = dropped.objid AND dropped.objsubid = 0));
-            PERFORM cbo.delete_rows('cbo.view_certificates', ARRAY(
-                SELECT ctid FROM cbo.view_certificates WHERE matview = dropped.objid));
         END LOOP;
     ELSIF pg_event_trigger_table_rewrite_reason() & column_type_changed <> 0 THEN
         -- USING can replace the values and keep the type. The event does not name the columns,
         -- but they are among those that this transaction redefined and left without statistics.
         rewritten := pg_event_trigger_table_rewrite_oid();
-        IF cbo.delete_rows('cbo.stored_stats', ARRAY(
-            SELECT ctid FROM cbo.stored_stats
-            WHERE relid = rewritten AND attnum = ANY (ARRAY(
-                SELECT a.attnum FROM pg_attribute a
-                WHERE a.attrelid = rewritten AND age(a.xmin) <= 0
-                EXCEPT SELECT staattnum FROM pg_statistic WHERE starelid = rewritten))
-        )) THEN
-            emptied := ARRAY[rewritten];
-        END IF;
+        FOR retyped IN
+            SELECT attnum FROM pg_attribute
+            WHERE attrelid = rewritten AND attnum > 0 AND age(xmin) <= 0
+            EXCEPT SELECT staattnum FROM pg_statistic WHERE starelid = rewritten
+        LOOP
+            IF cbo.forget_values(rewritten, retyped) THEN
+                emptied := ARRAY[rewritten];
+            END IF;
+        END LOOP;
     END IF;
 
     -- A roll-up has the values of the partitions that it lists.
     IF emptied <> '{}' THEN
-        PERFORM cbo.delete_rows('cbo.stored_stats', ARRAY(
-            SELECT ctid FROM cbo.stored_stats WHERE relid = ANY (ARRAY(
-                SELECT partrelid
-                FROM pg_partitioned_table,
-                     LATERAL (SELECT string_agg(data, '' ORDER BY chunk) AS members
-                              FROM cbo.stored_stats
-                              WHERE relid = partrelid AND kind = member_oids) AS rollup
-                WHERE EXISTS (SELECT FROM unnest(emptied) AS e
-                              WHERE position(oidsend(e) IN members) > 0)))));
+        PERFORM cbo.forget_values(partrelid, 0)
+        FROM pg_partitioned_table, cbo.rollup_members(partrelid) AS members
+        WHERE EXISTS (SELECT FROM unnest(emptied) AS e WHERE position(oidsend(e) IN members) > 0);
     END IF;
 EXCEPTION WHEN OTHERS THEN
     RAISE WARNING 'pg_cbo could not delete the statistics of removed values'
@@ -327,16 +318,6 @@ COMMENT ON FUNCTION cbo.rely(regclass, text, boolean) IS
     'vouches that no row violates a foreign key, so that joins on it can be removed';
 
 -- Materialized views
-
--- Not marked for dumping: it describes rows by their places. The offer itself is in a comment.
-CREATE TABLE cbo.view_certificates (
-    matview oid CONSTRAINT view_certificates_pkey PRIMARY KEY,
-    tables oid[] NOT NULL,
-    certificate bytea
-) USING heap;
-COMMENT ON TABLE cbo.view_certificates IS 'internal; see cbo.offered_views';
-ALTER TABLE cbo.view_certificates ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY NOTHING;
-REVOKE ALL ON cbo.view_certificates FROM PUBLIC;
 
 CREATE FUNCTION cbo.enable_rewrite(matview regclass, staleness interval DEFAULT '0') RETURNS void
 AS 'MODULE_PATHNAME', 'cbo_enable_rewrite' LANGUAGE C VOLATILE PARALLEL UNSAFE;

@@ -22,14 +22,14 @@ umask 022
 make -s -f "$root/Makefile" -j"$(nproc)" VPATH= with_llvm=no PG_CONFIG="$pg_config" \
 	DESTDIR="$tree" install
 
-library=$tree/usr/lib/postgresql/$major/lib/pg_cbo.so
-strip --strip-unneeded "$library"
+modules=("$tree/usr/lib/postgresql/$major/lib"/*.so)
+strip --strip-unneeded "${modules[@]}"
 install -D -m 644 "$root/LICENSE" "$tree/usr/share/doc/$package/copyright"
 install -m 644 "$root/README.md" "$tree/usr/share/doc/$package"
 install -D -m 644 -t "$tree/usr/share/doc/$package/docs" "$root"/docs/*
 
 touch debian/control # dpkg-shlibdeps insists on one.
-libraries=$(dpkg-shlibdeps -O "$library" | sed 's/^shlibs:Depends=//')
+libraries=$(dpkg-shlibdeps -O "${modules[@]}" | sed 's/^shlibs:Depends=//')
 cat >"$tree/DEBIAN/control" <<CONTROL
 Package: $package
 Version: $version

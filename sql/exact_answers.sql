@@ -220,7 +220,7 @@ DROP ROLE regress_cbo_counter;
 
 -- Bounds are statistics: an excluded or dropped column has none, and dropping statistics ends it.
 CREATE VIEW certified AS
-SELECT array_agg(DISTINCT attnum) FROM cbo.stored_stats WHERE relid = 't'::regclass AND kind = 7;
+SELECT array_agg(DISTINCT attnum) FROM cbo.stored_rows() WHERE relid = 't'::regclass AND kind = 7;
 TABLE certified;
 SELECT cbo.exclude_column('t', 'word');
 ALTER TABLE t DROP code;

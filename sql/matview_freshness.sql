@@ -94,7 +94,7 @@ SELECT pg_sleep(0.002);
 EXECUTE p;
 SELECT cbo.enable_rewrite('totals');
 DROP MATERIALIZED VIEW totals;
-SELECT count(*) FROM cbo.view_certificates;
+SELECT count(*) FROM cbo.stored_rows() WHERE kind IN (8, 9);
 
 -- A parameter's value can prove that the view has the rows
 CALL offer('late', $$SELECT day, count(*) FROM sale WHERE day > '2021-01-01' GROUP BY 1$$);

@@ -6,7 +6,7 @@ SET cbo.autogather = on;
 CREATE FUNCTION figures(rel regclass) RETURNS text LANGUAGE sql AS $$
     SELECT concat_ws(', ', state, reason, rows) FROM cbo.table_stats WHERE relation = rel
 $$;
-CREATE VIEW waiting AS SELECT count(*) FROM cbo.stored_stats WHERE kind = 6;
+CREATE VIEW waiting AS SELECT count(*) FROM cbo.stored_rows() WHERE kind = 6;
 CREATE FUNCTION rows_from(first int, last int) RETURNS TABLE (id int, kind int, word text)
 LANGUAGE sql AS $$
     SELECT i, nullif(i % 10, 0), 'w' || i % 100 FROM generate_series(first, last) i
@@ -14,7 +14,7 @@ $$;
 
 -- Small writes leave nothing. CREATE TABLE AS gathers, for the rest of its transaction too.
 CREATE TABLE small AS SELECT * FROM rows_from(1, 999);
-SELECT figures('small'), count(*) FROM cbo.stored_stats;
+SELECT figures('small'), count(*) FROM cbo.stored_rows();
 BEGIN;
 CREATE TABLE t WITH (autovacuum_enabled = off) AS SELECT * FROM rows_from(1, 2000);
 SELECT figures('t');
@@ -209,6 +209,7 @@ SELECT figures('parent'), gathered_at = :'before' FROM cbo.table_stats
 WHERE relation = 'low'::regclass;
 
 -- The roll-ups above them follow, at every level.
+UPDATE pg_class SET relispopulated = true WHERE oid = 'cbo.stored_stats'::regclass; -- for xmin
 CREATE VIEW rollups AS SELECT relid::regclass, xmin::text AS version FROM cbo.stored_stats
 WHERE relid IN ('parent'::regclass, 'high'::regclass) AND kind = 1 AND attnum = 0;
 CREATE TABLE earlier AS TABLE rollups;

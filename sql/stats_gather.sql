@@ -51,7 +51,7 @@ SELECT digest = :'digest' AS same FROM figures;
 CREATE VIEW samples AS
 SELECT md5(string_agg(substr(data, CASE chunk WHEN 0 THEN 49 ELSE 1 END), '' ORDER BY attnum, chunk))
        AS digest
-FROM cbo.stored_stats WHERE relid = 'large'::regclass AND kind = 4;
+FROM cbo.stored_rows() WHERE relid = 'large'::regclass AND kind = 4;
 SELECT digest AS old FROM samples \gset
 DELETE FROM large WHERE id = 5;
 SELECT cbo.analyze('large', '{steep}');
@@ -126,7 +126,7 @@ FROM cbo.describe('widest');
 -- Bad input changes nothing.
 CREATE INDEX small_id ON small (id);
 SELECT md5(string_agg(data, '' ORDER BY relid, kind, attnum, chunk)) AS stored
-FROM cbo.stored_stats \gset
+FROM cbo.stored_rows() \gset
 SELECT cbo.analyze('cells');
 SELECT cbo.analyze('small_id');
 SELECT cbo.analyze('unfilled');
@@ -144,11 +144,11 @@ BEGIN READ ONLY;
 SELECT cbo.analyze('small');
 ROLLBACK;
 SELECT md5(string_agg(data, '' ORDER BY relid, kind, attnum, chunk)) = :'stored' AS unchanged
-FROM cbo.stored_stats;
+FROM cbo.stored_rows();
 
 DROP VIEW cells, figures, samples;
 DROP MATERIALIZED VIEW filled, unfilled;
 DROP TABLE small, medium, large, types, no_rows, no_columns, widest, temporary;
 DROP TYPE mood, pair, shape, positive;
-SELECT count(*) AS left_over FROM cbo.stored_stats;
+SELECT count(*) AS left_over FROM cbo.stored_rows();
 DROP EXTENSION pg_cbo;

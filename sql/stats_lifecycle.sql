@@ -48,7 +48,7 @@ ALTER TABLE t ALTER b TYPE text COLLATE "POSIX" USING 'redacted';
 TABLE figures;
 DROP TYPE mood CASCADE;
 TABLE figures;
-SELECT DISTINCT attnum FROM cbo.stored_stats ORDER BY 1;
+SELECT DISTINCT attnum FROM cbo.stored_rows() ORDER BY 1;
 TRUNCATE t;
 TABLE figures;
 
@@ -61,11 +61,22 @@ SELECT count(*) AS predicate_locks FROM pg_locks
 WHERE mode = 'SIReadLock' AND relation::regclass::text LIKE 'cbo.%';
 COMMIT;
 
+-- SQL can write the store only while the catalog calls it a table.
+CREATE PROCEDURE tamper(statements text) LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE pg_class SET relkind = 'r', relhasrules = false, relispopulated = true
+    WHERE oid = 'cbo.stored_stats'::regclass;
+    EXECUTE statements;
+    UPDATE pg_class SET relkind = 'm', relhasrules = true, relispopulated = false
+    WHERE oid = 'cbo.stored_stats'::regclass;
+END $$;
+
 -- Damage costs only the damaged piece, and a gather repairs it. The ALTER empties the cache.
-UPDATE cbo.stored_stats SET data = set_byte(data, 60, get_byte(data, 60) # 1)
-WHERE kind = 1 AND attnum = 1;
-UPDATE cbo.stored_stats SET data = '' WHERE kind = 2 AND attnum = 2;
-UPDATE cbo.stored_stats SET data = substr(data, 1, 100) WHERE kind = 3 AND attnum = 4;
+CALL tamper($$
+    UPDATE cbo.stored_stats SET data = set_byte(data, 60, get_byte(data, 60) # 1)
+    WHERE kind = 1 AND attnum = 1;
+    UPDATE cbo.stored_stats SET data = '' WHERE kind = 2 AND attnum = 2;
+    UPDATE cbo.stored_stats SET data = substr(data, 1, 100) WHERE kind = 3 AND attnum = 4 $$);
 ALTER TABLE t SET (fillfactor = 90);
 SELECT column_name, ndv, quantiles IS NOT NULL AS quantiles FROM cbo.column_stats;
 SELECT cbo.sketch('t', 'd') IS NULL AS no_sketch;
@@ -74,17 +85,18 @@ TABLE figures;
 
 -- Pieces under another table's OID are not believed, and those of no table are swept.
 CREATE TABLE twin (LIKE t);
-INSERT INTO cbo.stored_stats
-SELECT other, kind, attnum, chunk, data
-FROM cbo.stored_stats, unnest(ARRAY['twin'::regclass::oid, 4000000000]) other
-WHERE kind = 1 AND attnum = 0;
+CALL tamper($$
+    INSERT INTO cbo.stored_stats
+    SELECT other, kind, attnum, chunk, data
+    FROM cbo.stored_stats, unnest(ARRAY['twin'::regclass::oid, 4000000000]) other
+    WHERE kind = 1 AND attnum = 0 $$);
 SELECT count(rows) FROM cbo.table_stats WHERE relation = 'twin'::regclass;
 SELECT cbo.analyze();
-SELECT count(DISTINCT relid) AS tables FROM cbo.stored_stats;
+SELECT count(DISTINCT relid) AS tables FROM cbo.stored_rows();
 
 -- A DROP succeeds even if the statistics cannot be deleted.
 BEGIN;
-ALTER TABLE cbo.stored_stats RENAME TO elsewhere;
+ALTER MATERIALIZED VIEW cbo.stored_stats RENAME TO elsewhere;
 DROP TABLE twin;
 ROLLBACK;
 
@@ -112,5 +124,5 @@ CREATE EXTENSION pg_cbo;
 SELECT state, rows FROM cbo.table_stats WHERE relation = 't'::regclass;
 
 DROP TABLE t, twin;
-DROP FUNCTION planned;
+DROP ROUTINE planned, tamper;
 DROP EXTENSION pg_cbo;

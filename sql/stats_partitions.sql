@@ -74,5 +74,5 @@ WHERE relation IN ('animals'::regclass, 'birds'::regclass) ORDER BY relation::te
 
 DROP VIEW tables;
 DROP TABLE sales, birds, animals;
-SELECT count(*) AS left_over FROM cbo.stored_stats;
+SELECT count(*) AS left_over FROM cbo.stored_rows();
 DROP EXTENSION pg_cbo;

@@ -11,7 +11,7 @@ CREATE TABLE staff AS SELECT i AS id, 'secret' || i % 2 AS salary FROM generate_
 CREATE TABLE other AS SELECT 1 AS a;
 ALTER TABLE staff OWNER TO regress_cbo_owner;
 CREATE VIEW secrets_stored AS
-SELECT count(*) > 0 AS stored FROM cbo.stored_stats WHERE position('secret' IN data) > 0;
+SELECT count(*) > 0 AS stored FROM cbo.stored_rows() WHERE position('secret' IN data) > 0;
 
 -- Without a table, a role gathers its own.
 SET ROLE regress_cbo_owner;
@@ -52,7 +52,23 @@ SET ROLE regress_cbo_owner;
 SELECT count(ndv) FROM cbo.column_stats;
 RESET ROLE;
 
--- No value is in a TOAST table, which row security would not cover.
+-- No privilege opens the store.
+GRANT ALL ON cbo.stored_stats TO regress_cbo_auditor;
+GRANT ALL ON FUNCTION cbo.stored_rows, cbo.rollup_members, cbo.forget_values TO regress_cbo_auditor;
+ALTER ROLE regress_cbo_auditor BYPASSRLS;
+ANALYZE cbo.stored_stats;
+SET ROLE regress_cbo_auditor;
+SELECT data FROM cbo.stored_stats;
+SELECT count(*) FROM pg_stats WHERE tablename = 'stored_stats' AND attname = 'data';
+DELETE FROM cbo.stored_stats;
+SELECT count(*) FROM cbo.stored_rows();
+SELECT cbo.rollup_members('staff'::regclass);
+SELECT cbo.forget_values('staff'::regclass, 0);
+SELECT count(*) FROM cbo.export_stats('cbo.stored_stats', '{data}', 10);
+RESET ROLE;
+DROP OWNED BY regress_cbo_auditor;
+
+-- No value is in a TOAST table, which pg_read_all_data could read.
 SELECT cbo.analyze('other');
 INSERT INTO staff SELECT i, md5(i::text) FROM generate_series(11, 5000) i;
 SELECT cbo.analyze('staff');

@@ -35,11 +35,11 @@ CALL gather('sales', 'customers', 'days');
 
 CREATE FUNCTION rollups() RETURNS text LANGUAGE sql AS $$
     SELECT string_agg(format('%s of %s', relname, (length(data) - 48) / 4), ', ' ORDER BY relname)
-    FROM cbo.stored_stats JOIN pg_class c ON c.oid = relid WHERE kind = 21
+    FROM cbo.stored_rows() JOIN pg_class c ON c.oid = relid WHERE kind = 21
 $$;
 CREATE FUNCTION holders(value text) RETURNS text LANGUAGE sql AS $$
     SELECT string_agg(DISTINCT relid::regclass::text, ', ')
-    FROM cbo.stored_stats WHERE position(value::bytea IN data) > 0
+    FROM cbo.stored_rows() WHERE position(value::bytea IN data) > 0
 $$;
 
 -- Each level has a roll-up, and the partitions share the budget.

@@ -18,7 +18,7 @@ BEGIN
     RETURN estimate(query) BETWEEN actual / factor AND actual * factor;
 END $$;
 CREATE VIEW has_sparse_sample AS
-SELECT relid::regclass AS relation, count(*) AS columns FROM cbo.stored_stats WHERE kind = 5 GROUP BY 1;
+SELECT relid::regclass AS relation, count(*) AS columns FROM cbo.stored_rows() WHERE kind = 5 GROUP BY 1;
 
 -- One order in 500 has a refund. Of those 300, one is of the account that has most of the notes.
 CREATE TABLE orders WITH (autovacuum_enabled = off) AS

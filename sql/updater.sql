@@ -21,6 +21,7 @@ WHERE relation <> 'sales'::regclass AND rows IS NOT NULL;
 -- Each table has a transaction of its own.
 CALL cbo.analyze_database();
 SELECT relation, rows FROM leaves ORDER BY 1;
+UPDATE pg_class SET relispopulated = true WHERE oid = 'cbo.stored_stats'::regclass; -- for xmin
 SELECT count(DISTINCT xmin::text) AS transactions FROM cbo.stored_stats
 WHERE relid <> 'sales'::regclass;
 SELECT count(*) AS running FROM cbo.gather_progress WHERE pid = pg_backend_pid();

@@ -24,6 +24,7 @@
 #include "settings.h"
 #include "stats/access.h"
 #include "stats/stats.h"
+#include "stats/store.h"
 
 typedef struct Certification
 {
@@ -305,6 +306,10 @@ process_refresh(UtilityCall call)
 	const RefreshMatViewStmt *refresh = (RefreshMatViewStmt *) call.planned->utilityStmt;
 	Certification work = {.view = RangeVarGetRelid(refresh->relation, NoLock, true)};
 	QueryCompletion completion;
+
+	/* That would change nothing, and its lock would hold up all planning until the commit. */
+	if (work.view == stats_store_oid())
+		return;
 
 	bool is_offered = OidIsValid(work.view) && !XactReadOnly && ActiveSnapshotSet() &&
 	                  terms_read(work.view) != NOT_OFFERED && stats_may_maintain(work.view);

@@ -96,9 +96,7 @@ cbo_enable_rewrite(PG_FUNCTION_ARGS)
 	if (obstacle != NULL)
 	{
 		/* An earlier certificate still tells the view's age. */
-		List *rows = view_store_read(relid);
-		const ViewCertificate *earlier =
-		    rows != NIL ? ((StoredView *) linitial(rows))->certificate : NULL;
+		const ViewCertificate *earlier = view_store_certificate(relid);
 
 		view_store_write(relid, definition, earlier);
 		if (earlier == NULL || staleness == 0)

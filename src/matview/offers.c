@@ -22,7 +22,7 @@ typedef struct Entry
 static MemoryContext list_memory = NULL;
 static List *entries = NIL;
 static bool list_is_valid = false;
-static Oid store = InvalidOid;
+static Oid list_signal = InvalidOid;
 static int generations = 0;
 static uint64 relation_changes = 0;
 static uint64 function_changes = 1;
@@ -44,7 +44,7 @@ on_relation_change(Datum unused, Oid relid)
 	ListCell *cell;
 
 	relation_changes++;
-	if (!OidIsValid(relid) || !OidIsValid(store) || relid == store)
+	if (!OidIsValid(relid) || !OidIsValid(list_signal) || relid == list_signal)
 		list_is_valid = false;
 	foreach (cell, entries)
 	{
@@ -84,7 +84,7 @@ retire(Offer *offer)
 	MemoryContextSetParent(offer->memory, TopTransactionContext);
 }
 
-/* Takes over what is known of the view, unless its row has changed. */
+/* Takes over what is known of the view. Storing a certificate invalidates the view, and so that. */
 static Offer *
 inherit_offer(const StoredView *row)
 {
@@ -95,7 +95,7 @@ inherit_offer(const StoredView *row)
 		Entry *old = lfirst(cell);
 		Offer *offer = old->offer;
 
-		if (old->row.view != row->view || old->row.xmin != row->xmin)
+		if (old->row.view != row->view)
 			continue;
 		old->offer = NULL;
 		return offer;
@@ -113,8 +113,8 @@ load_list(void)
 	List *loaded = NIL;
 	ListCell *cell;
 
-	store = view_store_oid();
-	foreach (cell, view_store_read(InvalidOid))
+	list_signal = view_store_signal();
+	foreach (cell, view_store_list())
 	{
 		Entry *entry = palloc(sizeof(Entry));
 
@@ -162,9 +162,7 @@ describe_offer(Offer *offer)
 	if (offer->definition->flaw != NULL)
 		return;
 
-	List *rows = view_store_read(offer->view);
-	const ViewCertificate *certificate =
-	    rows != NIL ? ((StoredView *) linitial(rows))->certificate : NULL;
+	const ViewCertificate *certificate = view_store_certificate(offer->view);
 
 	if (certificate != NULL && certificate->definition_hash == offer->definition->hash)
 	{

@@ -42,7 +42,7 @@ extern List *offers_over(const List *tables);
 /* All the tables that offered views read. */
 extern List *offers_tables(void);
 
-/* NULL unless the view has a row in cbo.view_certificates. */
+/* NULL unless the view is in the stored list. */
 extern Offer *offer_of(Oid view);
 
 /* Grows with each change to any function. */

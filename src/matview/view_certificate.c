@@ -1,42 +1,21 @@
 /*
- * Reads and writes cbo.view_certificates below SQL, so that neither privileges nor the isolation
- * level come into it. A certificate speaks of rows and not of a time, so any snapshot may use the
- * latest one.
+ * In the store of statistics, an offered view has an entry that names its tables, and a piece with
+ * its certificate. That speaks of rows and not of a time, so any snapshot may use the latest one.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/relscan.h"
-#include "access/table.h"
-#include "access/tableam.h"
-#include "access/xact.h"
-#include "catalog/indexing.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "parser/parse_relation.h"
-#include "utils/array.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "matview/view_certificate.h"
 #include "stats/store.h"
-#include "unpublished.h"
 
-/* Raise the first number with any change to ViewCertificate. */
-#define CERTIFICATE_VERSION (2 * 1000 + PG_VERSION_NUM / 10000)
-
-enum StoreColumn
-{
-	STORE_VIEW,
-	STORE_TABLES,
-	STORE_CERTIFICATE,
-	STORE_COLUMNS
-};
+/* Raise this with any change to ViewCertificate. */
+#define CERTIFICATE_VERSION 1
 
 static Size
 size_for(int nleaves)
@@ -93,134 +72,80 @@ view_leaf_layout(const ViewTable *table, Relation leaf)
 }
 
 Oid
-view_store_oid(void)
+view_store_signal(void)
 {
-	Oid neighbor = stats_store_oid();
-
-	return OidIsValid(neighbor)
-	           ? get_relname_relid("view_certificates", get_rel_namespace(neighbor))
-	           : InvalidOid;
-}
-
-static ViewCertificate *
-decode_certificate(const bytea *stored)
-{
-	Size size = VARSIZE_ANY_EXHDR(stored);
-
-	if (size < size_for(0))
-		return NULL;
-
-	ViewCertificate *certificate = memcpy(palloc(size), VARDATA_ANY(stored), size);
-
-	return certificate->version == CERTIFICATE_VERSION && certificate->nleaves >= 0 &&
-	               size == size_for(certificate->nleaves)
-	           ? certificate
-	           : NULL;
-}
-
-static StoredView *
-decode_row(Relation store, HeapTuple tuple, bool with_certificate)
-{
-	StoredView *row = palloc0(sizeof(StoredView));
-	Datum values[STORE_COLUMNS];
-	bool nulls[STORE_COLUMNS];
-	Datum *tables;
-	int ntables;
-
-	heap_deform_tuple(tuple, RelationGetDescr(store), values, nulls);
-	row->view = DatumGetObjectId(values[STORE_VIEW]);
-	row->xmin = HeapTupleHeaderGetRawXmin(tuple->t_data);
-	row->place = tuple->t_self;
-	deconstruct_array(DatumGetArrayTypeP(values[STORE_TABLES]), OIDOID, sizeof(Oid), true,
-	                  TYPALIGN_INT, &tables, NULL, &ntables);
-	for (int i = 0; i < ntables; i++)
-		row->tables = lappend_oid(row->tables, DatumGetObjectId(tables[i]));
-	if (with_certificate && !nulls[STORE_CERTIFICATE])
-		row->certificate = decode_certificate(DatumGetByteaPP(values[STORE_CERTIFICATE]));
-	return row;
-}
-
-/* An MVCC scan would take predicate locks, so the snapshot is applied here. */
-static List *
-read_rows(Relation store, Oid view)
-{
-	Snapshot snapshot = RegisterSnapshot(GetCatalogSnapshot(RelationGetRelid(store)));
-	List *rows = NIL;
-	ScanKeyData key;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key, STORE_VIEW + 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(view));
-
-	Oid index = get_relname_relid("view_certificates_pkey", RelationGetNamespace(store));
-	SysScanDesc scan =
-	    systable_beginscan(store, index, true, SnapshotAny, OidIsValid(view) ? 1 : 0, &key);
-
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (table_tuple_satisfies_snapshot(store, scan->slot, snapshot))
-			rows = lappend(rows, decode_row(store, tuple, OidIsValid(view)));
-	}
-	systable_endscan(scan);
-	UnregisterSnapshot(snapshot);
-	return rows;
+	return stats_store_neighbor("offered_views");
 }
 
 List *
-view_store_read(Oid view)
+view_store_list(void)
 {
-	Oid relid = view_store_oid();
-	Relation store = OidIsValid(relid) ? try_table_open(relid, AccessShareLock) : NULL;
+	List *views = NIL;
+	ListCell *cell;
 
-	if (store == NULL)
-		return NIL;
+	foreach (cell, stats_store_read_entries())
+	{
+		const StoreEntry *entry = lfirst(cell);
+		StoredView *stored = palloc0(sizeof(StoredView));
 
-	List *rows = read_rows(store, view);
+		stored->view = entry->relid;
+		for (Size i = 0; i < entry->size / sizeof(Oid); i++)
+			stored->tables = lappend_oid(stored->tables, ((const Oid *) entry->data)[i]);
+		views = lappend(views, stored);
+	}
+	return views;
+}
 
-	table_close(store, AccessShareLock);
-	return rows;
+static PieceLabel
+label_for(Oid view)
+{
+	return (PieceLabel){
+	    .relid = view, .row_type = get_rel_type_id(view), .kind = PIECE_VIEW_CERTIFICATE};
+}
+
+ViewCertificate *
+view_store_certificate(Oid view)
+{
+	PieceLabel label = label_for(view);
+	Piece *piece = stats_store_fetch(&label);
+
+	if (piece == NULL || piece->size < size_for(0))
+		return NULL;
+
+	ViewCertificate *certificate = memcpy(palloc(piece->size), piece->data, piece->size);
+	bool is_sound = certificate->version == CERTIFICATE_VERSION && certificate->nleaves >= 0 &&
+	                piece->size == size_for(certificate->nleaves);
+
+	pfree(piece);
+	return is_sound ? certificate : NULL;
 }
 
 static void
-insert_row(Relation store, Oid view, const Definition *definition,
-           const ViewCertificate *certificate)
+add_entry(Oid view, const Definition *definition)
 {
-	Datum tables[MOST_VIEW_TABLES];
-	Datum values[STORE_COLUMNS] = {ObjectIdGetDatum(view)};
-	bool nulls[STORE_COLUMNS] = {[STORE_CERTIFICATE] = certificate == NULL};
+	Oid tables[MOST_VIEW_TABLES];
 
 	/* Plans that were made without the view get another chance to use it. */
 	for (int i = 0; i < definition->ntables; i++)
 	{
-		tables[i] = ObjectIdGetDatum(definition->tables[i].relid);
-		CacheInvalidateRelcacheByRelid(definition->tables[i].relid);
+		tables[i] = definition->tables[i].relid;
+		CacheInvalidateRelcacheByRelid(tables[i]);
 	}
-	values[STORE_TABLES] = PointerGetDatum(
-	    construct_array(tables, definition->ntables, OIDOID, sizeof(Oid), true, TYPALIGN_INT));
-	if (certificate != NULL)
-	{
-		Size size = size_for(certificate->nleaves);
-		bytea *bytes = palloc(VARHDRSZ + size);
-
-		SET_VARSIZE(bytes, VARHDRSZ + size);
-		memcpy(VARDATA(bytes), certificate, size);
-		values[STORE_CERTIFICATE] = PointerGetDatum(bytes);
-	}
-	insert_unpublished(store, heap_form_tuple(RelationGetDescr(store), values, nulls));
+	stats_store_add_entry(&(StoreEntry){view, definition->ntables * sizeof(Oid), tables});
 }
 
 void
 view_store_write(Oid view, const Definition *definition, const ViewCertificate *certificate)
 {
-	Relation store = table_open(view_store_oid(), RowExclusiveLock);
-	ListCell *cell;
+	PieceLabel label = label_for(view);
 
-	foreach (cell, read_rows(store, view))
-		CatalogTupleDelete(store, &((StoredView *) lfirst(cell))->place);
+	stats_store_delete_entry(view);
+	stats_store_delete(view, PIECE_VIEW_CERTIFICATE, WHOLE_TABLE);
 	if (definition != NULL)
-		insert_row(store, view, definition, certificate);
-	CacheInvalidateRelcache(store);
-	CacheInvalidateRelcacheByRelid(view);
-	table_close(store, NoLock);
-	CommandCounterIncrement();
+		add_entry(view, definition);
+	if (certificate != NULL)
+		stats_store_write(&label, &(StringInfoData){.data = (char *) certificate,
+		                                            .len = (int) size_for(certificate->nleaves)});
+	CacheInvalidateRelcacheByRelid(view_store_signal());
+	stats_store_publish(view);
 }

@@ -1,9 +1,8 @@
-/* What was true when a materialized view was last filled, and the table that keeps it. */
+/* What was true when a materialized view was last filled, and how it is stored. */
 #ifndef CBO_MATVIEW_VIEW_CERTIFICATE_H
 #define CBO_MATVIEW_VIEW_CERTIFICATE_H
 
 #include "datatype/timestamp.h"
-#include "storage/itemptr.h"
 
 #include "certificate/witness.h"
 #include "matview/definition.h"
@@ -38,14 +37,11 @@ typedef struct ViewCertificate
 	CertifiedLeaf leaves[FLEXIBLE_ARRAY_MEMBER]; /* by position, and then by OID */
 } ViewCertificate;
 
-/* A row of cbo.view_certificates. */
+/* A view whose offer pg_cbo has seen, with or without a certificate. */
 typedef struct StoredView
 {
 	Oid view;
 	List *tables; /* OIDs */
-	TransactionId xmin;
-	ItemPointerData place;
-	ViewCertificate *certificate; /* NULL if there is none, or it was not asked for */
 } StoredView;
 
 extern ViewCertificate *view_certificate_create(int nleaves);
@@ -61,14 +57,17 @@ extern List *view_table_leaves(const ViewTable *table, LOCKMODE lock);
  */
 extern uint64 view_leaf_layout(const ViewTable *table, Relation leaf);
 
-/* InvalidOid where the extension is not created. */
-extern Oid view_store_oid(void);
+/* The relation whose invalidation tells of a change to the list, or InvalidOid if there is none. */
+extern Oid view_store_signal(void);
 
-/* The latest rows: all without their certificates for InvalidOid, or else that view's. */
-extern List *view_store_read(Oid view);
+/* A list of StoredView. */
+extern List *view_store_list(void);
+
+/* The latest, or NULL. */
+extern ViewCertificate *view_store_certificate(Oid view);
 
 /*
- * Replaces a view's row, or removes it if there is no definition. The certificate may be NULL. The
+ * Lists a view, or removes it if there is no definition. The certificate may be NULL. The
  * caller holds at least SHARE UPDATE EXCLUSIVE on the view.
  */
 extern void view_store_write(Oid view, const Definition *definition,

@@ -1,9 +1,9 @@
 /*
  * Reads and writes cbo.stored_stats below SQL, so that neither privileges nor the transaction's
- * isolation level come into it.
+ * isolation level come into it. It is a materialized view that SQL can neither read nor write.
  *
  * A piece is cut into rows that each fill a page. TOAST would be slower, and would put the values
- * into a second table, which row security does not close to pg_read_all_data.
+ * into a second table, which is open to pg_read_all_data.
  */
 #include "postgres.h"
 
@@ -32,6 +32,7 @@
 
 #include "compat.h"
 #include "stats/store.h"
+#include "stats/store_layout.h"
 
 /* Raise this with any change to what follows a PieceHeader, or to the hashes in sketches. */
 #define FORMAT_VERSION 2
@@ -39,16 +40,6 @@
 
 /* Leaves room for the tuple's header and the other columns. */
 #define CHUNK_SIZE (MaxHeapTupleSize - 48)
-
-enum StoreColumn
-{
-	STORE_RELID = 1,
-	STORE_KIND,
-	STORE_ATTNUM,
-	STORE_CHUNK,
-	STORE_DATA,
-	STORE_COLUMNS = STORE_DATA
-};
 
 /* Begins a piece's first chunk. Its layout is the same in every format version. */
 typedef struct PieceHeader
@@ -113,13 +104,21 @@ stats_store_oid(void)
 		return store_table;
 
 	Oid schema = get_namespace_oid("cbo", true);
-	Oid table = OidIsValid(schema) ? get_relname_relid("stored_stats", schema) : InvalidOid;
-	Oid index = OidIsValid(table) ? get_relname_relid("stored_stats_pkey", schema) : InvalidOid;
+	Oid table = OidIsValid(schema) ? get_relname_relid(STORE_NAME, schema) : InvalidOid;
+	Oid index = OidIsValid(table) ? get_relname_relid(STORE_INDEX_NAME, schema) : InvalidOid;
 
 	store_table = OidIsValid(index) && is_genuine(table) ? table : InvalidOid;
 	store_index = index;
 	store_looked_up = true;
 	return store_table;
+}
+
+Oid
+stats_store_neighbor(const char *name)
+{
+	Oid store = stats_store_oid();
+
+	return OidIsValid(store) ? get_relname_relid(name, get_rel_namespace(store)) : InvalidOid;
 }
 
 bool
@@ -152,7 +151,7 @@ store_open(Store *store, LOCKMODE lock)
 		table_close(store->table, lock);
 	if (lock != AccessShareLock)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-		                errmsg("table \"cbo.stored_stats\" does not exist"),
+		                errmsg("relation \"cbo.stored_stats\" does not exist"),
 		                errhint("Drop the extension pg_cbo and create it again.")));
 	return false;
 }
@@ -263,14 +262,15 @@ start_piece(const bytea *chunk, PieceHeader *header)
 }
 
 static void
-warn_of_damage(Oid relid)
+warn_of_damage(Oid relid, PieceKind kind)
 {
 	const char *name = get_rel_name(relid);
 
 	ereport(WARNING,
 	        (errcode(ERRCODE_DATA_CORRUPTED),
 	         errmsg("ignoring damaged statistics of table \"%s\"", name != NULL ? name : "?"),
-	         errhint("Run cbo.analyze() on the table.")));
+	         kind == PIECE_VIEW_CERTIFICATE ? errhint("Run REFRESH MATERIALIZED VIEW.")
+	                                        : errhint("Run cbo.analyze() on the table.")));
 }
 
 /* Consumes all the chunks of the piece at which the scan stands. */
@@ -298,7 +298,7 @@ read_piece(StoreScan *scan, Oid relid, PieceKind kind)
 	}
 	if (!intact || piece->size != header.body_size ||
 	    header.body_crc != checksum(piece->data, piece->size))
-		warn_of_damage(relid);
+		warn_of_damage(relid, kind);
 	else if (header.format_version == FORMAT_VERSION && header.server_major == SERVER_MAJOR)
 		return piece;
 	if (piece != NULL)
@@ -374,20 +374,47 @@ stats_store_wait(Oid relid)
 		XactLockTableWait(writer, NULL, NULL, XLTW_None);
 }
 
+/* REINDEX CONCURRENTLY builds a second index, which must get the new rows too. */
 static void
-insert_chunk(Store *store, struct IndexInfo *index_info, const PieceLabel *label, int32 number,
-             const bytea *chunk)
+insert_into_index(Relation table, Relation index, const Datum *row, ItemPointer place)
+{
+	IndexInfo *info = BuildIndexInfo(index);
+	Datum values[INDEX_MAX_KEYS];
+	bool nulls[INDEX_MAX_KEYS] = {false};
+
+	if (info->ii_Expressions != NIL || info->ii_Predicate != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		        errmsg("pg_cbo cannot maintain index \"%s\"", RelationGetRelationName(index)),
+		        errhint("Drop the index."));
+	for (int i = 0; i < info->ii_NumIndexAttrs; i++)
+		values[i] = row[info->ii_IndexAttrNumbers[i] - 1];
+	if (info->ii_ReadyForInserts)
+		index_insert(index, values, nulls, place, table,
+		             info->ii_Unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, info);
+	pfree(info);
+}
+
+static void
+insert_chunk(Store *store, const PieceLabel *label, int32 number, const bytea *chunk)
 {
 	Datum values[STORE_COLUMNS] = {ObjectIdGetDatum(label->relid), Int16GetDatum(label->kind),
 	                               Int16GetDatum(label->attnum), Int32GetDatum(number),
 	                               PointerGetDatum(chunk)};
 	bool nulls[STORE_COLUMNS] = {false};
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(store->table), values, nulls);
+	List *indexes = RelationGetIndexList(store->table);
+	ListCell *cell;
 
-	/* As insert_unpublished() does, but with the index kept open. */
+	/* Some plugins of logical decoding report the changes to materialized views. */
 	heap_insert(store->table, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
-	index_insert(store->index, values, nulls, &tuple->t_self, store->table, UNIQUE_CHECK_YES, false,
-	             index_info);
+	foreach (cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		insert_into_index(store->table, index, values, &tuple->t_self);
+		index_close(index, NoLock);
+	}
+	list_free(indexes);
 	heap_freetuple(tuple);
 }
 
@@ -407,9 +434,6 @@ stats_store_write(const PieceLabel *label, const StringInfoData *body)
 	header.header_crc = checksum(&header, offsetof(PieceHeader, header_crc));
 	memcpy(VARDATA(chunk), &header, sizeof(header));
 	store_open(&store, RowExclusiveLock);
-
-	struct IndexInfo *index_info = BuildIndexInfo(store.index);
-
 	for (int32 number = 0; number == 0 || written < header.body_size; number++, filled = 0)
 	{
 		Size size = Min(CHUNK_SIZE - filled, header.body_size - written);
@@ -417,7 +441,7 @@ stats_store_write(const PieceLabel *label, const StringInfoData *body)
 		CHECK_FOR_INTERRUPTS();
 		memcpy(VARDATA(chunk) + filled, body->data + written, size);
 		SET_VARSIZE(chunk, VARHDRSZ + filled + size);
-		insert_chunk(&store, index_info, label, number, chunk);
+		insert_chunk(&store, label, number, chunk);
 		written += size;
 	}
 	store_close(&store);
@@ -443,8 +467,12 @@ stats_store_delete(Oid relid, PieceKind kind, int attnum)
 	if (!scan_begin(&scan, RowExclusiveLock, relid, kind, attnum))
 		return;
 	for (; scan.tuple != NULL; scan_advance(&scan))
-		if (kind != PIECE_ANY || DatumGetInt16(scan_column(&scan, STORE_KIND)) != PIECE_REQUEST)
+	{
+		int16 found = DatumGetInt16(scan_column(&scan, STORE_KIND));
+
+		if (kind != PIECE_ANY || (found != PIECE_REQUEST && found != PIECE_VIEW_CERTIFICATE))
 			scan_delete(&scan);
+	}
 	scan_end(&scan);
 }
 
@@ -463,7 +491,7 @@ stats_store_add_request(Oid relid, int serial, const void *request, Size size)
 	memcpy(VARDATA(chunk), request, size);
 	memcpy(VARDATA(chunk) + size, &crc, sizeof(crc));
 	store_open(&store, RowExclusiveLock);
-	insert_chunk(&store, BuildIndexInfo(store.index), &label, (int32) GetTopTransactionId(), chunk);
+	insert_chunk(&store, &label, (int32) GetTopTransactionId(), chunk);
 	store_close(&store);
 	pfree(chunk);
 }
@@ -529,6 +557,56 @@ stats_store_take_requests(Oid relid, Size size, Snapshot snapshot)
 	return requests;
 }
 
+void
+stats_store_add_entry(const StoreEntry *entry)
+{
+	bytea *chunk = palloc(VARHDRSZ + entry->size);
+	Store store;
+
+	SET_VARSIZE(chunk, VARHDRSZ + entry->size);
+	memcpy(VARDATA(chunk), entry->data, entry->size);
+	store_open(&store, RowExclusiveLock);
+	insert_chunk(&store, &(PieceLabel){.relid = RelationGetRelid(store.table), .kind = PIECE_ENTRY},
+	             (int32) entry->relid, chunk);
+	store_close(&store);
+	pfree(chunk);
+}
+
+void
+stats_store_delete_entry(Oid relid)
+{
+	StoreScan scan;
+
+	if (!scan_begin(&scan, RowExclusiveLock, stats_store_oid(), PIECE_ENTRY, ANY_ATTRIBUTE))
+		return;
+	for (; scan.tuple != NULL; scan_advance(&scan))
+		if ((Oid) DatumGetInt32(scan_column(&scan, STORE_CHUNK)) == relid)
+			scan_delete(&scan);
+	scan_end(&scan);
+}
+
+List *
+stats_store_read_entries(void)
+{
+	StoreScan scan;
+	List *entries = NIL;
+
+	if (!scan_begin(&scan, AccessShareLock, stats_store_oid(), PIECE_ENTRY, ANY_ATTRIBUTE))
+		return NIL;
+	for (; scan.tuple != NULL; scan_advance(&scan))
+	{
+		const bytea *chunk = DatumGetByteaPP(scan_column(&scan, STORE_DATA));
+		StoreEntry *entry = palloc(sizeof(StoreEntry));
+
+		entry->relid = (Oid) DatumGetInt32(scan_column(&scan, STORE_CHUNK));
+		entry->size = VARSIZE_ANY_EXHDR(chunk);
+		entry->data = memcpy(palloc(entry->size), VARDATA_ANY(chunk), entry->size);
+		entries = lappend(entries, entry);
+	}
+	scan_end(&scan);
+	return entries;
+}
+
 static List *
 add_tables_with(List *relids, PieceKind kind, int attnum)
 {
@@ -555,6 +633,8 @@ stats_store_sweep(void)
 	ListCell *cell;
 
 	relids = add_tables_with(relids, PIECE_REQUEST, ANY_ATTRIBUTE);
+	foreach (cell, stats_store_read_entries())
+		relids = lappend_oid(relids, ((StoreEntry *) lfirst(cell))->relid);
 
 	/* A table that was committed together with its statistics must not look absent. */
 	AcceptInvalidationMessages();
@@ -564,6 +644,8 @@ stats_store_sweep(void)
 		{
 			stats_store_delete(lfirst_oid(cell), PIECE_ANY, ANY_ATTRIBUTE);
 			stats_store_delete(lfirst_oid(cell), PIECE_REQUEST, ANY_ATTRIBUTE);
+			stats_store_delete(lfirst_oid(cell), PIECE_VIEW_CERTIFICATE, ANY_ATTRIBUTE);
+			stats_store_delete_entry(lfirst_oid(cell));
 		}
 	list_free(relids);
 	CommandCounterIncrement();

@@ -1,5 +1,5 @@
 /*
- * The table cbo.stored_stats, which holds statistics as separately loadable pieces.
+ * The store, cbo.stored_stats, which holds statistics as separately loadable pieces.
  *
  * Whoever writes a table's pieces holds SHARE UPDATE EXCLUSIVE on that table, and has called
  * stats_store_wait(). Readers take no such lock, and see what was last committed.
@@ -24,6 +24,8 @@ typedef enum PieceKind
 	PIECE_SPARSE_SAMPLE = 5,
 	PIECE_REQUEST = 6,
 	PIECE_CERTIFICATE = 7,
+	PIECE_VIEW_CERTIFICATE = 8,
+	PIECE_ENTRY = 9,
 	PIECE_MEMBERS = 20, /* of a roll-up */
 	PIECE_MEMBER_OIDS = 21
 } PieceKind;
@@ -54,6 +56,9 @@ typedef struct Piece
 /* The OID of cbo.stored_stats, or InvalidOid where the extension is not created. */
 extern Oid stats_store_oid(void);
 
+/* The OID of another of the extension's relations, or InvalidOid. */
+extern Oid stats_store_neighbor(const char *name);
+
 /* Tells the store of a relcache invalidation. Returns whether it may have concerned the store. */
 extern bool stats_store_invalidate(Oid relid);
 
@@ -71,7 +76,7 @@ extern bool stats_store_is_busy(Oid relid);
 
 extern void stats_store_write(const PieceLabel *label, const StringInfoData *body);
 
-/* PIECE_ANY spares the requests. */
+/* PIECE_ANY spares what no gather makes: requests, and a view's certificate. */
 extern void stats_store_delete(Oid relid, PieceKind kind, int attnum);
 
 /*
@@ -86,10 +91,25 @@ extern bool stats_store_has_requests(Oid relid);
 extern List *stats_store_read_requests(Oid relid, Size size);
 extern List *stats_store_take_requests(Oid relid, Size size, Snapshot snapshot);
 
+/*
+ * Entries are small records, one to a relation, that can all be read without a look at any piece.
+ * They have no checksum. The offered views have them.
+ */
+typedef struct StoreEntry
+{
+	Oid relid;
+	Size size;
+	void *data;
+} StoreEntry;
+
+extern void stats_store_add_entry(const StoreEntry *entry);
+extern void stats_store_delete_entry(Oid relid);
+extern List *stats_store_read_entries(void);
+
 /* The OIDs of the tables that have statistics, and of some that no longer exist. */
 extern List *stats_store_tables(void);
 
-/* Deletes the pieces of tables that no longer exist. */
+/* Deletes all that is stored of tables that no longer exist. */
 extern void stats_store_sweep(void);
 
 /* Makes this transaction's changes visible: to itself at once, to others when it commits. */

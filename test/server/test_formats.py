@@ -25,6 +25,12 @@ FIGURES = """
 ESTIMATE = "EXPLAIN (CBO, FORMAT JSON) SELECT * FROM t WHERE id % 3 = 1 AND word = 'word 1'"
 SETTINGS = "SET client_min_messages = warning; SET cbo.sampling_effort = 1e6"
 
+# SQL can write the store only while the catalog calls it a table.
+_RECLASSIFY = """UPDATE pg_class SET (relkind, relhasrules, relispopulated) = {}
+    WHERE oid = 'cbo.stored_stats'::regclass"""
+STORE_AS_TABLE = _RECLASSIFY.format("('r', false, true)")
+STORE_AS_IT_WAS = _RECLASSIFY.format("('m', true, false)")
+
 # Offsets in a piece's header, whose layout never changes: see src/stats/store.c.
 TABLE_AND_ROW_TYPE, SERVER_MAJOR, HEADER_CRC = 8, 34, 44
 
@@ -57,7 +63,7 @@ def record() -> None:
     with temporary_cluster(find_installation()) as cluster, cluster.connect() as session:
         session.execute(f"{TABLE}; CREATE EXTENSION pg_cbo; SELECT cbo.analyze('t'); {SETTINGS}")
         version = session.value("SELECT extversion FROM pg_extension WHERE extname = 'pg_cbo'")
-        pieces = "SELECT kind, attnum, chunk, encode(data, 'hex') FROM cbo.stored_stats"
+        pieces = "SELECT kind, attnum, chunk, encode(data, 'hex') FROM cbo.stored_rows()"
         stored = {
             "pieces": session.execute(pieces),
             "sketch": session.value("SELECT cbo.hll_agg(word) FROM t"),
@@ -74,6 +80,7 @@ class FormatsTest(unittest.TestCase):
             session.execute(f"{TABLE}; CREATE EXTENSION pg_cbo VERSION '{file.stem}'; {SETTINGS}")
             oids = session.execute("SELECT oid, reltype FROM pg_class WHERE relname = 't'")[0]
             relid, row_type = (int(str(oid)) for oid in oids)
+            session.execute(f"BEGIN; {STORE_AS_TABLE}")
             for kind, attnum, chunk, text in stored["pieces"]:
                 data = bytes.fromhex(text)
                 if chunk == "0":
@@ -82,6 +89,7 @@ class FormatsTest(unittest.TestCase):
                     "INSERT INTO cbo.stored_stats VALUES ($1, $2, $3, $4, decode($5, 'hex'))",
                     [str(relid), kind, attnum, chunk, data.hex()],
                 )
+            session.execute(f"{STORE_AS_IT_WAS}; COMMIT")
             session.notices.clear()
             session.execute("ALTER EXTENSION pg_cbo UPDATE")
             self.assertEqual(observations(session), stored["observations"])

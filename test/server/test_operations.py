@@ -11,7 +11,7 @@ from pathlib import Path
 
 from test.harness.cluster import PORT, SUPERUSER, Cluster, temporary_cluster
 from test.harness.installation import find_installation
-from test.harness.libpq import ConnectionLost
+from test.harness.libpq import ConnectionLost, DatabaseError
 from test.harness.system import ROOT
 
 from . import shop
@@ -20,6 +20,14 @@ from .test_stats import GATE
 
 SETTINGS = {**shop.SETTINGS, "wal_level": "logical", "synchronous_commit": "on"}
 STATES = "SELECT relation, state, rows FROM cbo.table_stats ORDER BY relation::text"
+STORED = """SELECT count(*), md5(string_agg(data, '' ORDER BY relid, kind, attnum, chunk))
+    FROM cbo.stored_rows()"""
+REFRESH_ALL = """DO $$ DECLARE name regclass; BEGIN
+    FOR name IN SELECT oid FROM pg_class WHERE relkind = 'm' LOOP
+        EXECUTE format('REFRESH MATERIALIZED VIEW %s', name);
+    END LOOP;
+END $$"""
+WITHOUT_LIBRARY = "-c session_preload_libraries="
 
 
 def documented_sql(heading: str) -> str:
@@ -66,7 +74,7 @@ class OperationsTest(unittest.TestCase):
         self.session.execute("SELECT cbo.detach_hints(query_id) FROM cbo.attached_hints")
         self.session.execute("DROP MATERIALIZED VIEW daily; DROP TABLE orders_late, days")
         self.assertEqual([n for n in self.session.notices if "could not" in n], [])
-        orphans = "SELECT FROM cbo.stored_stats WHERE relid NOT IN (SELECT oid FROM pg_class)"
+        orphans = "SELECT FROM cbo.stored_rows() WHERE relid NOT IN (SELECT oid FROM pg_class)"
         self.assertEqual(self.session.execute(orphans), [])
         self.session.execute("INSERT INTO regions VALUES (10, 'the last change')")
         with subscriber.connect() as session:
@@ -90,6 +98,51 @@ class OperationsTest(unittest.TestCase):
                 session, "(SELECT bool_and(srsubstate IN ('r', 's')) FROM pg_subscription_rel)"
             )
         self.change_all_that_pg_cbo_stores(subscriber)
+
+    def test_maintenance_of_everything_keeps_the_store_whole_and_closed(self) -> None:
+        shop.open_shop(self.session)
+        stored = self.session.execute(STORED)
+        plain = self.stack.enter_context(self.cluster.connect(options=WITHOUT_LIBRARY))
+        commands = [REFRESH_ALL, "VACUUM FULL cbo.stored_stats", "REINDEX SCHEMA cbo", "ANALYZE"]
+        for command in [*commands, "REINDEX SCHEMA CONCURRENTLY cbo"]:
+            with self.subTest(command):
+                plain.execute(command)
+                with self.assertRaisesRegex(DatabaseError, "has not been populated"):
+                    plain.execute("TABLE cbo.stored_stats")
+                self.assertEqual(self.session.execute(STORED), stored)
+        self.assertEqual(plain.execute("SELECT FROM pg_settings WHERE name = 'cbo.enable'"), [])
+        self.assertIn(("orders", "current", "30000"), self.session.execute(STATES))
+
+        # With the library, it does not even keep others from planning.
+        self.session.execute(f"BEGIN; {REFRESH_ALL}")
+        self.session.execute("REFRESH MATERIALIZED VIEW CONCURRENTLY cbo.stored_stats")
+        with self.cluster.connect(options="-c lock_timeout=10s") as other:
+            self.assertEqual(other.value(shop.HINTED), "600")
+        self.session.execute("COMMIT")
+        self.assertEqual(self.session.value("SELECT state FROM cbo.offered_views"), "fresh")
+
+    def test_a_gather_during_a_concurrent_reindex_is_not_lost(self) -> None:
+        shop.open_shop(self.session)
+        with self.cluster.connect() as reader, self.cluster.connect() as reindexer:
+            reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+            reindexer.send("REINDEX INDEX CONCURRENTLY cbo.stored_stats_key")
+            phase = "(SELECT phase FROM pg_stat_progress_create_index)"
+            shop.wait_until(self.session, f"{phase} = 'waiting for old snapshots'")
+            self.session.execute("DELETE FROM orders WHERE id > 100; SELECT cbo.analyze('orders')")
+            reader.execute("COMMIT")
+            reindexer.receive()
+        self.assertIn(("orders", "current", "100"), self.session.execute(STATES))
+
+    def test_tables_can_be_dropped_when_the_libraries_are_missing(self) -> None:
+        shop.open_shop(self.session)
+        libraries = list(self.cluster.socket_dir.rglob("pg_cbo*.so"))  # The server's own copies.
+        self.assertEqual(len(libraries), 2)
+        for library in libraries:
+            library.unlink()
+        with self.cluster.connect(options=WITHOUT_LIBRARY) as plain:
+            plain.execute("DROP TABLE days")
+            self.assertIn("could not delete the statistics", "".join(plain.notices))
+            plain.execute("DROP EXTENSION pg_cbo; DROP SCHEMA cbo")
 
     def test_a_parallel_dump_and_restore_keep_every_choice(self) -> None:
         shop.open_shop(self.session)

@@ -13,7 +13,7 @@ OPTIONS = "-c client_min_messages=error -c lock_timeout=20s -c cbo.sampling_effo
 PARTITIONS = 10
 ROWS = 2000
 ROLLED_UP = (
-    "SELECT position(oidsend($1::regclass) IN data) > 0 FROM cbo.stored_stats WHERE kind = 21"
+    "SELECT position(oidsend($1::regclass) IN data) > 0 FROM cbo.stored_rows() WHERE kind = 21"
 )
 
 

@@ -166,7 +166,7 @@ class ShardsTest(unittest.TestCase):
         )
         oid = self.session.value("SELECT 'odd'::regclass::oid")
         self.session.execute("DROP FOREIGN TABLE odd")
-        self.assertFalse(self.session.execute(f"SELECT FROM cbo.stored_stats WHERE relid = {oid}"))
+        self.assertFalse(self.session.execute(f"SELECT FROM cbo.stored_rows() WHERE relid = {oid}"))
 
     def test_the_owners_mapping_has_its_rights_and_no_more(self) -> None:
         self.shard.execute(

@@ -106,7 +106,7 @@ class StatisticsTest(unittest.TestCase):
     def test_drop_deletes_values_without_the_library(self) -> None:
         self.first.execute("SELECT cbo.analyze('t')")
         self.second.execute("SET session_replication_role = replica; DROP TABLE t")
-        self.assertEqual(self.second.value("SELECT count(*) FROM cbo.stored_stats"), "0")
+        self.assertEqual(self.second.value("SELECT count(*) FROM cbo.stored_rows()"), "0")
         loaded = "SELECT count(*) FROM pg_settings WHERE name = 'cbo.enable'"
         self.assertEqual(self.second.value(loaded), "0")
 

@@ -195,6 +195,7 @@ class RunningUpdater(unittest.TestCase):
         session = self.session
         create_gathered(session, "t", 20_000)
         summary = "SELECT gathered_at FROM cbo.table_stats_of('t')"
+        session.execute("UPDATE pg_class SET relispopulated = true WHERE relname = 'stored_stats'")
         stored = "SELECT max(xmin::text::bigint) FROM cbo.stored_stats"
         before = value(session, summary), value(session, stored)
         session.execute("SET synchronous_commit = on; CREATE TABLE flushed ()")
