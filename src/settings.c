@@ -43,6 +43,7 @@ bool cbo_remember_observed_rows = true;
 double cbo_estimate_factor = 1.0;
 bool cbo_semijoin_reduction = true;
 bool cbo_dynamic_partition_pruning = true;
+bool cbo_top_n_filter = true;
 int cbo_shard_keys = 10000;
 double cbo_network_bandwidth = 125.0;
 bool cbo_force_rewrites = false;
@@ -203,6 +204,8 @@ settings_define(void)
 	define_bool("cbo.dynamic_partition_pruning",
 	            "Lets a hash join's keys keep partitions below it unread.",
 	            &cbo_dynamic_partition_pruning);
+	define_bool("cbo.top_n_filter", "Lets a sort under a LIMIT drop rows below its joins.",
+	            &cbo_top_n_filter);
 
 	define_int("cbo.shard_keys", "Sets the most join keys that are sent to a foreign server.",
 	           &cbo_shard_keys, 0, 1000000, 0);

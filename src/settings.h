@@ -73,6 +73,7 @@ extern double cbo_estimate_factor;
 /* Runtime filters */
 extern bool cbo_semijoin_reduction;
 extern bool cbo_dynamic_partition_pruning;
+extern bool cbo_top_n_filter;
 
 /* Shards */
 extern int cbo_shard_keys;

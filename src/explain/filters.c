@@ -12,6 +12,7 @@
 #include "explain/names.h"
 #include "runtime/filter.h"
 #include "trees/detail.h"
+#include "runtime/top_n.h"
 
 typedef struct TableSearch
 {
@@ -50,6 +51,23 @@ target_names(const ExplainState *es, const FilterReport *report, bool are_pruned
 		    names, psprintf("%s (%s)", table_name(es, target->scan), join_strings(columns, ", ")));
 	}
 	return names;
+}
+
+static bool
+collect_filtering_sorts(PlanState *node, void *context)
+{
+	if (top_n_rows_removed(node) > 0)
+		*(List **) context = list_append_unique_ptr(*(List **) context, node);
+	return planstate_tree_walker(node, collect_filtering_sorts, context);
+}
+
+static List *
+filtering_sorts(const QueryDesc *query)
+{
+	List *sorts = NIL;
+
+	collect_filtering_sorts(query->planstate, (void *) &sorts);
+	return sorts;
 }
 
 /* ---- EXPLAIN (CBO) ---- */
@@ -102,13 +120,40 @@ add_details(const ExplainState *es, TreeNode *node, const List *reports)
 		add_details(es, lfirst(cell), reports);
 }
 
-void
-explain_add_filter_details(const ExplainState *es, TreeNode *tree)
+/* The tree has no node for a sort, so its count goes to the highest node that it reached. */
+static void
+add_top_n_details(TreeNode *tree, const PlanState *sort)
 {
-	List *reports = runtime_filter_reports(tree->state->state);
+	List *reached = top_n_reached_nodes(sort);
+	bool is_highest = true;
+	ListCell *cell;
+
+	foreach (cell, tree_nodes(tree))
+	{
+		TreeNode *node = lfirst(cell);
+
+		if (!list_member_ptr(reached, node->state))
+			continue;
+		if (is_highest)
+			detail_add_number(&node->details, "Top-N Rejections", top_n_rows_removed(sort),
+			                  DETAIL_ANALYZE);
+		if (!node->is_reduced)
+			detail_add_string(&node->details, "Reduced By", "a top-N filter", DETAIL_ANALYZE);
+		node->is_reduced = true;
+		is_highest = false;
+	}
+}
+
+void
+explain_add_filter_details(const ExplainState *es, const QueryDesc *query, TreeNode *tree)
+{
+	List *reports = runtime_filter_reports(query->estate);
+	ListCell *cell;
 
 	if (reports != NIL)
 		add_details(es, tree, reports);
+	foreach (cell, filtering_sorts(query))
+		add_top_n_details(tree, lfirst(cell));
 }
 
 /* ---- Plain EXPLAIN ANALYZE ---- */
@@ -176,8 +221,30 @@ print_report(ExplainState *es, const FilterReport *report)
 	end_entry(es, "Runtime Filter");
 }
 
-void
-explain_print_filters(ExplainState *es, const QueryDesc *query)
+static void
+print_top_n_filters(ExplainState *es, const QueryDesc *query)
+{
+	List *sorts = filtering_sorts(query);
+	ListCell *cell;
+
+	if (sorts == NIL)
+		return;
+	ExplainOpenGroup("Top-N Filters", "Top-N Filters", false, es);
+	foreach (cell, sorts)
+	{
+		TableSearch lowest = {es, NIL};
+
+		collect_tables(llast(top_n_reached_nodes(lfirst(cell))), &lowest);
+		start_entry(es, "Top-N Filter");
+		ExplainPropertyList("Applied To", lowest.names, es);
+		ExplainPropertyFloat("Rows Removed", NULL, top_n_rows_removed(lfirst(cell)), 0, es);
+		end_entry(es, "Top-N Filter");
+	}
+	ExplainCloseGroup("Top-N Filters", "Top-N Filters", false, es);
+}
+
+static void
+print_join_filters(ExplainState *es, const QueryDesc *query)
 {
 	List *effective = NIL;
 	ListCell *cell;
@@ -195,4 +262,11 @@ explain_print_filters(ExplainState *es, const QueryDesc *query)
 	foreach (cell, effective)
 		print_report(es, lfirst(cell));
 	ExplainCloseGroup("Runtime Filters", "Runtime Filters", false, es);
+}
+
+void
+explain_print_filters(ExplainState *es, const QueryDesc *query)
+{
+	print_join_filters(es, query);
+	print_top_n_filters(es, query);
 }

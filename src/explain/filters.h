@@ -7,7 +7,8 @@
 #include "explain/tree.h"
 
 /* For EXPLAIN (CBO): adds details to the joins that make filters, and to the nodes below them. */
-extern void explain_add_filter_details(const struct ExplainState *es, TreeNode *tree);
+extern void explain_add_filter_details(const struct ExplainState *es, const QueryDesc *query,
+                                       TreeNode *tree);
 
 /* For any other EXPLAIN ANALYZE: accounts for the rows that PostgreSQL's plan lacks, if any. */
 extern void explain_print_filters(struct ExplainState *es, const QueryDesc *query);

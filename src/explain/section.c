@@ -18,7 +18,7 @@ explain_build_section(ExplainState *es, const QueryDesc *query, const Decisions 
 
 	explain_expressions(es, query->planstate, section.tree);
 	explain_join_strategies(section.tree);
-	explain_add_filter_details(es, section.tree);
+	explain_add_filter_details(es, query, section.tree);
 	if (es->costs)
 		explain_cost_parts(section.tree);
 	if (es->verbose)

@@ -1,10 +1,10 @@
 /*
- * Finds the hash joins of a starting statement, and attaches their filters.
+ * Finds the hash joins and sorts of a starting statement, and attaches their filters.
  *
- * A filter is sound because its join would drop the row anyway: the join returns no probe row
- * without a match, its equalities are strict, and a key set never denies a key that the hash table
- * holds. filter_trace.c says why the row may be dropped earlier. EvalPlanQual runs a tree of its
- * own, which has no filters, so a row's newer version is joined as it always is.
+ * A join's filter is sound because its join would drop the row anyway: the join returns no probe
+ * row without a match, its equalities are strict, and a key set never denies a key that the hash
+ * table holds. filter_trace.c says why the row may be dropped earlier. EvalPlanQual runs a tree of
+ * its own, which has no filters, so a row's newer version is joined as it always is.
  */
 #include "postgres.h"
 
@@ -18,6 +18,7 @@
 #include "runtime/filter_state.h"
 #include "runtime/recheck.h"
 #include "runtime/scope.h"
+#include "runtime/top_n.h"
 #include "settings.h"
 #include "stats/stats.h"
 #include "trees/plan_nodes.h"
@@ -71,16 +72,11 @@ choose_keys(FilterSource *source, Expr **probe_keys)
 	}
 }
 
-/* A subplan may run when a node first reads its result, wherever in the tree it hangs. */
 static bool
 probing_has_effects(HashJoinState *join, Walk *walk)
 {
-	ListCell *cell;
-
-	foreach (cell, walk->estate->es_subplanstates)
-		if (lfirst(cell) != NULL && plan_has_effects(lfirst(cell), &walk->without_effects))
-			return true;
-	return plan_has_effects(outerPlanState(join), &walk->without_effects) ||
+	return subplans_have_effects(walk->estate, &walk->without_effects) ||
+	       plan_has_effects(outerPlanState(join), &walk->without_effects) ||
 	       contain_volatile_functions((Node *) ((HashJoin *) join->js.ps.plan)->hashkeys);
 }
 
@@ -192,8 +188,11 @@ visit_node(PlanState *node, Walk *walk, bool may_be_rescanned)
 	walk->parent = node;
 	walk->may_be_rescanned = may_be_rescanned;
 	planstate_tree_walker(node, visit_child, walk);
-	if (IsA(node, HashJoinState))
+	if (IsA(node, HashJoinState) && (cbo_semijoin_reduction || cbo_dynamic_partition_pruning))
 		attach_filters((HashJoinState *) node, walk);
+	else if (cbo_top_n_filter &&
+	         (IsA(node, SortState) || (IsA(node, IncrementalSortState) && !may_be_rescanned)))
+		top_n_watch_sort(node, parent);
 	walk->parent = parent;
 	walk->may_be_rescanned = parent_may_be_rescanned;
 	return false;
@@ -206,7 +205,7 @@ executor_start(QueryDesc *query, int flags)
 	if (!runtime_governs_plan(query->plannedstmt))
 		return;
 	recheck_without_pruning(query->estate);
-	if (!cbo_semijoin_reduction && !cbo_dynamic_partition_pruning)
+	if (!cbo_semijoin_reduction && !cbo_dynamic_partition_pruning && !cbo_top_n_filter)
 		return;
 
 	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);

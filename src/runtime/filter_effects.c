@@ -68,3 +68,14 @@ plan_has_effects(PlanState *node, Bitmapset **cleared)
 	*cleared = bms_add_member(*cleared, plan->plan_node_id);
 	return false;
 }
+
+bool
+subplans_have_effects(const EState *estate, Bitmapset **cleared)
+{
+	ListCell *cell;
+
+	foreach (cell, estate->es_subplanstates)
+		if (lfirst(cell) != NULL && plan_has_effects(lfirst(cell), cleared))
+			return true;
+	return false;
+}

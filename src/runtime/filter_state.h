@@ -164,6 +164,9 @@ extern const char *filter_column_name(const FilterTarget *target, int key);
 /* Could running less of the subtree be noticed? "cleared" remembers the nodes where it cannot. */
 extern bool plan_has_effects(PlanState *node, Bitmapset **cleared);
 
+/* A subplan may run when a node first reads its result, wherever in the tree it hangs. */
+extern bool subplans_have_effects(const EState *estate, Bitmapset **cleared);
+
 /* ---- filter_build_rows.c ---- */
 
 typedef bool (*BuildRowVisitor)(void *context, TupleTableSlot *row);
