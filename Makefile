@@ -28,11 +28,9 @@ ifeq ($(wildcard $(PGXS)),)
 $(error PostgreSQL's server headers are missing: install them, or set PG_CONFIG)
 endif
 
-# A packaged server names the tools that built it, and those need not be on this machine.
-is_program = $(shell command -v $(firstword $(1) no-such-program))
-ifeq ($(call is_program,$(shell sed -n 's/^CLANG = //p' $(dir $(PGXS))../Makefile.global)),)
+# No LLVM bitcode: the JIT has nothing to gain from a planner, and making it would double the build
+# and need the very clang and llvm-lto that built the server.
 override with_llvm = no
-endif
 
 # The extension itself needs no Python. PGXS sets PYTHON to that of the server's build.
 zipapp_python := $(PYTHON)
@@ -60,7 +58,8 @@ pg_cbo_compare: $(wildcard $(source_dir)compare/*.py)
 	    'sys.exit(compare.command.main(pathlib.Path("$(libdir)")))' >build/zipapp/__main__.py
 	$(zipapp_python) -m zipapp build/zipapp --python '/usr/bin/env python3' --output $@
 
-ifeq ($(call is_program,$(CC)),)
+# A packaged server names the compiler that built it, which need not be on this machine.
+ifeq ($(shell command -v $(firstword $(CC))),)
 CC = cc
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 # Such a server may also have been built against a C library that still had xlocale.h.
@@ -97,10 +96,10 @@ lint:
 
 release = pg_cbo-$(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pg_cbo.control)
 
-# The archive for PGXN, of what is committed.
+# The archive for PGXN, of what is committed, less what .gitattributes leaves out.
 dist:
 	mkdir -p build/dist
 	git archive --format=zip --prefix=$(release)/ --output=build/dist/$(release).zip HEAD
 
 deb:
-	@PG_CONFIG=$(PG_CONFIG) packaging/build-deb.sh
+	@PG_CONFIG='$(PG_CONFIG)' bash packaging/build-deb.sh

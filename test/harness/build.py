@@ -39,7 +39,7 @@ def build_extension(installation: Installation, extra_flags: str = "", variant: 
     objects, stage = directory / "objects", directory / "stage"
     directory.mkdir(parents=True, exist_ok=True)
     flags = f"{DEFAULT_FLAGS} {extra_flags} {os.environ.get('CBO_CFLAGS', '')}".strip()
-    make = ["make", "-s", "-f", str(ROOT / "Makefile"), "VPATH=", "with_llvm=no"]
+    make = ["make", "-s", "-f", str(ROOT / "Makefile"), "VPATH="]
     make += [f"PG_CONFIG={installation.pg_config}", f"COPT={flags}", f"DESTDIR={stage}"]
 
     with system.locked(directory / "lock"):

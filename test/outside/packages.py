@@ -26,9 +26,14 @@ def _make(installation: Installation, folder: Path, *arguments: str) -> None:
 
 def _from_archive(installation: Installation, scratch: Path) -> None:
     _make(installation, ROOT, "dist")
-    name = "{name}-{version}".format(**json.loads((ROOT / "META.json").read_text()))
+    meta = json.loads((ROOT / "META.json").read_text())
+    name = "{name}-{version}".format(**meta)
     with zipfile.ZipFile(_DIST / f"{name}.zip") as archive:
         archive.extractall(scratch)
+    provided = meta["provides"]["pg_cbo"]
+    has_files = all((scratch / name / provided[key]).is_file() for key in ("file", "docfile"))
+    if not has_files or provided["version"] != meta["version"]:
+        raise system.HarnessError("META.json does not describe the archive")
     _make(installation, scratch / name, "install", f"DESTDIR={scratch}/stage")
 
 
