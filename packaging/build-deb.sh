@@ -31,6 +31,7 @@ make -s -f "$root/Makefile" -j"$(nproc)" VPATH= PG_CONFIG="$pg_config" DESTDIR="
 
 modules=("$tree/usr/lib/postgresql/$major/lib"/*.so)
 strip --strip-unneeded "${modules[@]}"
+chmod 644 "${modules[@]}"
 install -D -m 644 "$root/LICENSE" "$tree/usr/share/doc/$package/copyright"
 install -m 644 "$root/README.md" "$tree/usr/share/doc/$package"
 install -D -m 644 -t "$tree/usr/share/doc/$package/docs" "$root"/docs/*

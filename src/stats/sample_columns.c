@@ -59,16 +59,18 @@ typedef struct Dictionary
 static inline Datum
 unpack_by_value(const char *in, int length)
 {
-	Datum aligned = 0;
+	int16 half;
+	int32 word;
+	Datum aligned;
 
 	switch (length)
 	{
 		case sizeof(int32):
-			memcpy(&aligned, in, sizeof(int32));
-			return fetch_att(&aligned, true, sizeof(int32));
+			memcpy(&word, in, sizeof(int32));
+			return Int32GetDatum(word);
 		case sizeof(int16):
-			memcpy(&aligned, in, sizeof(int16));
-			return fetch_att(&aligned, true, sizeof(int16));
+			memcpy(&half, in, sizeof(int16));
+			return Int16GetDatum(half);
 		case sizeof(char):
 			return CharGetDatum(*in);
 		default:

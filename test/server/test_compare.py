@@ -240,7 +240,7 @@ class Command(unittest.TestCase):
                 self.assertIn(message, self.output)
 
     def test_a_build_without_python_leaves_it_out(self) -> None:
-        make = ["make", "-n", "-f", str(system.ROOT / "Makefile"), "install", "with_llvm=no"]
+        make = ["make", "-n", "-f", str(system.ROOT / "Makefile"), "install"]
         make += ["VPATH=", f"PG_CONFIG={self.cluster.installation.pg_config}", "PYTHON=absent"]
         commands = system.run(make, cwd=self.folder)
         self.assertIn("pg_cbo.so", commands)
