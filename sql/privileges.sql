@@ -29,8 +29,9 @@ BEGIN
     CREATE TABLE heir () INHERITS (base);
     CREATE TABLE doors AS SELECT generate_series(1, 150) * 4 AS id;
     INSERT INTO whole
-    SELECT i, i % 4 = 0, p, p FROM generate_series(1, 600) AS i,
-                                   LATERAL (SELECT CASE WHEN i % 4 = 0 THEN i % 3 ELSE pin END AS p) AS p;
+    SELECT i, i % 4 = 0, p, CASE i WHEN 4 THEN 7001.5 ELSE p END
+    FROM generate_series(1, 600) AS i,
+         LATERAL (SELECT CASE WHEN i % 4 = 0 THEN i % 3 ELSE pin END AS p) AS p;
     INSERT INTO parts TABLE whole;
     INSERT INTO base TABLE whole ORDER BY id LIMIT 300;
     INSERT INTO heir TABLE whole ORDER BY id OFFSET 300;
@@ -93,6 +94,7 @@ INSERT INTO probes VALUES
      'SELECT /*+ MAPJOIN(g) */ id FROM %1$s JOIN guesses g USING (pin)'),
     ('hashed filter', 'plan', 'SET LOCAL cbo.force_rewrites = on',
      'SELECT /*+ MAPJOIN(g) */ id FROM %1$s JOIN guesses g USING (code)'),
+    ('top-N', 'plan', 'SET LOCAL cbo.force_rewrites = on', 'SELECT id FROM %1$s ORDER BY code DESC LIMIT 1'),
     ('update', 'plan', 'SET LOCAL cbo.force_rewrites = on',
      'UPDATE /*+ MAPJOIN(g) */ %1$s t SET id = 0 FROM guesses g WHERE t.pin = g.pin AND t.id + g.pin < 0');
 GRANT SELECT ON probes TO PUBLIC;

@@ -209,6 +209,10 @@ explain_prepared(ExplainState *es, const char *text, ParamListInfo params,
 	}
 	request->source_text = source->query_string;
 	cbo_explain_utility(request->execute, es, text, params, environment);
+
+	/* A plan made for EXPLAIN may have hypopg's indexes, which no execution could open. */
+	if (source->gplan != NULL && !es->analyze)
+		source->gplan->is_valid = false;
 }
 
 static void

@@ -5,11 +5,11 @@
 #include "miscadmin.h"
 #include "parser/parser.h"
 #include "parser/scansup.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "hints/attached.h"
 #include "hints/hint.h"
+#include "hints/pg_hint_plan.h"
 #include "hints/plpgsql_source.h"
 
 /* Each table of a MAPJOIN counts as one. Room for several on each table of the widest join. */
@@ -261,17 +261,6 @@ read_comments(Reader *reader, const Query *query, const char *text)
 		    shown_text(&sql,
 		               (Span){comments[HINT_MAX_COMMENTS].start, comments[HINT_MAX_COMMENTS].end}),
 		    psprintf("only the first %d hint comments of a statement are read", HINT_MAX_COMMENTS));
-}
-
-/* A setting of its name may be a mere placeholder. */
-static bool
-pg_hint_plan_is_on(void)
-{
-	const char *setting = "pg_hint_plan.enable_hint";
-	const char *value = GetConfigOption(setting, true, false);
-
-	return value != NULL && strcmp(value, "on") == 0 &&
-	       (GetConfigOptionFlags(setting, true) & GUC_CUSTOM_PLACEHOLDER) == 0;
 }
 
 /* Sees whether a hint takes the statement away from pg_cbo, and with it the other hints. */

@@ -8,6 +8,7 @@
 #include "hints/attached.h"
 #include "hints/hint.h"
 #include "hints/hints.h"
+#include "hints/pg_hint_plan.h"
 #include "hints/plans.h"
 #include "hints/plpgsql_source.h"
 #include "monitor/activity.h"
@@ -312,8 +313,11 @@ plan_with_hints(StatementHints *hints, const Request *request)
 static PlannedStmt *
 on_planner(Query *query, const char *text, int cursor_options, ParamListInfo params)
 {
-	StatementHints *hints = cbo_enable && stats_available() ? hints_read(query, text) : NULL;
+	bool is_active = cbo_enable && stats_available();
+	StatementHints *hints = is_active ? hints_read(query, text) : NULL;
 
+	if (is_active)
+		pg_hint_plan_check_order();
 	if (hints == NULL && statement_hints == NULL)
 		return next_planner(query, text, cursor_options, params);
 
@@ -329,4 +333,5 @@ hints_init(void)
 	planner_hook = on_planner;
 	attached_hints_init();
 	plpgsql_source_init();
+	pg_hint_plan_note_order();
 }

@@ -13,14 +13,20 @@
 
 #include "runtime/filter_state.h"
 #include "runtime/top_n_trace.h"
+#include "trees/plan_nodes.h"
 
-/* Keys are compared for rows that might never have reached the sort, so that must not fail. */
+/*
+ * Keys are compared for rows that might never have reached the sort, so that must not fail. Only a
+ * leakproof comparison may pass a barrier, as in the planner.
+ */
 static bool
-is_safe_to_compare(Oid ordering)
+is_safe_to_compare(const PlanState *sort, Oid ordering)
 {
 	Oid function = get_opcode(ordering);
 
-	return function == F_NUMERIC_LT || function == F_NUMERIC_GT || get_func_leakproof(function);
+	if (function == F_NUMERIC_LT || function == F_NUMERIC_GT)
+		return !plan_hides_rows(sort->state->es_plannedstmt);
+	return get_func_leakproof(function);
 }
 
 static PlanState *
@@ -80,7 +86,7 @@ top_n_trace_keys(const PlanState *sort)
 	List *places = NIL;
 
 	for (; place.nkeys < Min(plan->numCols, MAX_TOP_N_KEYS) &&
-	       is_safe_to_compare(plan->sortOperators[place.nkeys]);
+	       is_safe_to_compare(sort, plan->sortOperators[place.nkeys]);
 	     place.nkeys++)
 		place.columns[place.nkeys] = plan->sortColIdx[place.nkeys];
 	for (; place.node != NULL && place.nkeys > top_n_presorted_keys(sort);

@@ -1,4 +1,4 @@
-"""auto_explain, pg_stat_statements and readers of JSON plans keep working beside pg_cbo."""
+"""auto_explain, pg_stat_statements, hypopg and readers of JSON plans keep working beside pg_cbo."""
 
 from __future__ import annotations
 
@@ -107,3 +107,73 @@ class OtherTools(unittest.TestCase):
 
     def test_pg_cbo_loaded_last(self) -> None:
         self.check("auto_explain,pg_stat_statements")
+
+
+HYPOTHETICAL_SCHEMA = """
+CREATE EXTENSION pg_cbo;
+CREATE EXTENSION hypopg;
+CREATE TABLE orders WITH (fillfactor = 25) AS
+SELECT i AS id, i % 2000 AS customer, i / 100 AS day, 'n' || i AS note
+FROM generate_series(1, 20000) i;
+CREATE TABLE customers AS SELECT i AS id, i % 1000 AS region FROM generate_series(0, 1999) i;
+CREATE TABLE parts (LIKE orders) PARTITION BY RANGE (id);
+CREATE TABLE low PARTITION OF parts FOR VALUES FROM (0) TO (10000);
+CREATE TABLE high PARTITION OF parts DEFAULT;
+INSERT INTO parts TABLE orders;
+ANALYZE;
+SELECT cbo.analyze();
+"""
+
+# An index that does not exist, and a query that PostgreSQL would use it for.
+HYPOTHETICAL = (
+    ("orders (id)", "SELECT * FROM orders WHERE id = 5"),
+    ("orders (id)", "SELECT * FROM orders WHERE id IN (5, 6) AND note LIKE '%5'"),
+    ("orders (id)", "SELECT * FROM orders WHERE day > 0 ORDER BY id LIMIT 3"),
+    ("orders (id)", f"SELECT * {_JOIN} WHERE o.id < 9"),
+    ("orders (customer)", f"SELECT * {_JOIN} WHERE c.region = 3"),
+    (
+        "orders (customer) INCLUDE (id)",
+        f"SELECT c.id, sum(o.id) {_JOIN} WHERE region = 3 GROUP BY 1",
+    ),
+    ("orders (day, id) WHERE id > 9", "SELECT * FROM orders WHERE day = 7 AND id > 9"),
+    ("orders (upper(note))", f"SELECT * {_JOIN} WHERE upper(note) = 'N7'"),
+    ("orders USING hash (note)", f"SELECT * {_JOIN} WHERE note = 'n7'"),
+    ("orders USING brin (day)", "SELECT * FROM orders WHERE day = 7"),
+    ("low (id)", "SELECT * FROM parts p JOIN customers c ON c.id = customer WHERE p.id = 5"),
+)
+PROBING = "SET cbo.sampling_effort = 1e6"
+
+
+class Hypopg(unittest.TestCase):
+    def setUp(self) -> None:
+        if not (find_installation().sharedir / "extension/hypopg.control").exists():
+            self.skipTest("the server lacks hypopg")
+
+    def check_index(self, session: Connection, index: str, query: str) -> None:
+        session.execute("RESET ALL; SELECT hypopg_reset()")
+        name = session.value(
+            "SELECT indexname FROM hypopg_create_index($1)", [f"CREATE INDEX ON {index}"]
+        )
+        answer = sorted(session.execute(f"SET LOCAL cbo.enable = off; {query}"))
+        for settings in ("SET cbo.enable = off", "RESET ALL", "SET cbo.estimator = hive", PROBING):
+            session.execute(f"RESET ALL; {settings}")
+            for options in ("COSTS", "CBO, VERBOSE"):
+                self.assertIn(name, str(session.execute(f"EXPLAIN ({options}) {query}")), settings)
+        self.assertIn(name, str(session.execute("SELECT cbo.explain($1)", [query])))
+
+        # What runs must do without it, also after a prepared statement was planned again with it.
+        self.assertNotIn(name, str(session.execute(f"EXPLAIN (CBO, ANALYZE) {query}")))
+        session.execute("SELECT cbo.compare($1, run => true)", [query])
+        session.execute(f"DEALLOCATE ALL; PREPARE q AS {query}; EXECUTE q")
+        self.assertIn(name, str(session.execute("EXPLAIN (CBO) EXECUTE q")))
+        self.assertEqual(sorted(session.execute("EXECUTE q")), answer)
+
+    def test_either_order(self) -> None:
+        settings = {"max_parallel_workers_per_gather": 0, "autovacuum": "off"}
+        with temporary_cluster(find_installation(), settings) as cluster:
+            cluster.psql("-c", HYPOTHETICAL_SCHEMA)
+            for order in ("pg_cbo,hypopg", "hypopg,pg_cbo"):
+                with cluster.connect(options=f"-c session_preload_libraries={order}") as session:
+                    for index, query in HYPOTHETICAL:
+                        with self.subTest(query, order=order):
+                            self.check_index(session, index, query)

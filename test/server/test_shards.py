@@ -300,6 +300,28 @@ class ShardsTest(unittest.TestCase):
         ):
             self.assert_same_answer(sql, False)
 
+    def test_odd_names_stay_text_on_a_shard(self) -> None:
+        self.session.execute("SET enable_nestloop = off; SET standard_conforming_strings = off")
+        for name in ("select", "a.b %s */ é", 'it\'s "x"); --', "a\\'\n\\", "x" * 62 + '"'):
+            odd = '"' + name.replace('"', '""') + '"'
+            self.shard.execute(
+                f"CREATE SCHEMA {odd}; CREATE TABLE {odd}.{odd} AS "
+                f"SELECT i % 1000 AS {odd} FROM generate_series(1, 3000) i"
+            )
+            self.session.execute(
+                f"BEGIN; CREATE SCHEMA {odd}; CREATE FOREIGN TABLE {odd}.{odd} ({odd} int) "
+                "SERVER shard_0"
+            )
+            self.session.notices.clear()
+            self.session.execute("SELECT cbo.analyze($1)", [f"{odd}.{odd}"])
+            described = "SELECT column_name, rows FROM cbo.describe($1)"
+            self.assertEqual(self.session.execute(described, [f"{odd}.{odd}"]), [(name, "3000")])
+            self.assertEqual(self.session.notices, [])
+            self.assert_same_answer(
+                f"SELECT * FROM {odd}.{odd} JOIN customers ON customer = {odd} WHERE kind = 7", True
+            )
+            self.session.execute("ROLLBACK")
+
     def test_only_a_leakproof_key_passes_a_barrier(self) -> None:
         self.session.execute(
             "BEGIN; SET enable_nestloop = off; SET enable_mergejoin = off;"
