@@ -53,30 +53,6 @@ CREATE AGGREGATE cbo.hll_union(cbo.hll) (
 );
 COMMENT ON AGGREGATE cbo.hll_union(cbo.hll) IS 'a sketch of the values in any of the sketches';
 
--- Writing pg_cbo's tables, which have no replica identity: see src/unpublished.h
-
-CREATE FUNCTION cbo.insert_unpublished(record) RETURNS void
-AS 'MODULE_PATHNAME', 'cbo_insert_unpublished' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
-CREATE FUNCTION cbo.delete_unpublished(regclass, tid[]) RETURNS void
-AS 'MODULE_PATHNAME', 'cbo_delete_unpublished' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
-
--- DELETE spares the session the library, but is refused while a publication has the table.
-CREATE FUNCTION cbo.delete_rows(own_table regclass, places tid[]) RETURNS boolean
-LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF places = '{}' THEN
-        RETURN false;
-    ELSIF EXISTS (SELECT FROM pg_publication) THEN
-        PERFORM cbo.delete_unpublished(own_table, places);
-    ELSE
-        EXECUTE format('DELETE FROM %s WHERE ctid = ANY ($1)', own_table) USING places;
-    END IF;
-    RETURN true;
-END
-$$;
-REVOKE ALL ON FUNCTION cbo.insert_unpublished, cbo.delete_unpublished, cbo.delete_rows FROM PUBLIC;
-
 -- Statistics: storage
 
 -- These are in a library that has no hooks, and only the owner of the store can use them.
@@ -121,9 +97,6 @@ BEGIN
             IF cbo.forget_values(dropped.objid, dropped.objsubid) AND dropped.objsubid = 0 THEN
                 emptied := emptied || dropped.objid;
             END IF;
-            PERFORM cbo.delete_rows('cbo.auto_analyze_choices', ARRAY(
-                SELECT ctid FROM cbo.auto_analyze_choices
-                WHERE relation = dropped.objid AND dropped.objsubid = 0));
         END LOOP;
     ELSIF pg_event_trigger_table_rewrite_reason() & column_type_changed <> 0 THEN
         -- USING can replace the values and keep the type. The event does not name the columns,
@@ -239,29 +212,19 @@ AS 'MODULE_PATHNAME', 'cbo_analyze_database' LANGUAGE C;
 COMMENT ON PROCEDURE cbo.analyze_database(boolean) IS
     'gathers all tables that the caller may maintain, with a commit after each';
 
--- A regclass that is 0 where the table does not exist, as after the restore of a partial dump.
-CREATE TYPE cbo.table_name;
-CREATE FUNCTION cbo.table_name_in(cstring) RETURNS cbo.table_name
-AS 'MODULE_PATHNAME', 'cbo_table_name_in' LANGUAGE C STABLE STRICT PARALLEL SAFE;
-CREATE FUNCTION cbo.table_name_out(cbo.table_name) RETURNS cstring
-AS 'regclassout' LANGUAGE internal STABLE STRICT PARALLEL SAFE;
-CREATE TYPE cbo.table_name (INPUT = cbo.table_name_in, OUTPUT = cbo.table_name_out, LIKE = oid);
-CREATE CAST (cbo.table_name AS oid) WITHOUT FUNCTION AS IMPLICIT;
-CREATE CAST (cbo.table_name AS regclass) WITHOUT FUNCTION AS ASSIGNMENT;
-
-CREATE TABLE cbo.auto_analyze_choices (
-    relation cbo.table_name NOT NULL,
-    enabled boolean NOT NULL
-) USING heap;
-CREATE INDEX auto_analyze_choices_relation_idx ON cbo.auto_analyze_choices (relation oid_ops);
-ALTER TABLE cbo.auto_analyze_choices REPLICA IDENTITY NOTHING;
-COMMENT ON TABLE cbo.auto_analyze_choices IS 'what was chosen with cbo.set_auto_analyze()';
-SELECT pg_catalog.pg_extension_config_dump('cbo.auto_analyze_choices', 'WHERE relation <> 0');
-
 CREATE FUNCTION cbo.set_auto_analyze(rel regclass, enabled boolean) RETURNS void
 AS 'MODULE_PATHNAME', 'cbo_set_auto_analyze' LANGUAGE C VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION cbo.set_auto_analyze(regclass, boolean) IS
     'says whether the background updater may gather a table; null takes the choice back';
+
+CREATE FUNCTION cbo.auto_analyze_choice(rel regclass) RETURNS boolean
+AS 'MODULE_PATHNAME', 'cbo_auto_analyze_choice' LANGUAGE C STABLE STRICT PARALLEL SAFE COST 100;
+
+CREATE VIEW cbo.auto_analyze_choices AS
+SELECT c.oid::regclass AS relation, enabled
+FROM pg_catalog.pg_class c, cbo.auto_analyze_choice(c.oid) AS enabled
+WHERE c.relkind IN ('r', 'm', 'p', 'f') AND enabled IS NOT NULL;
+COMMENT ON VIEW cbo.auto_analyze_choices IS 'what was chosen with cbo.set_auto_analyze()';
 
 CREATE FUNCTION cbo.list_gathers()
 RETURNS TABLE (
@@ -356,44 +319,16 @@ COMMENT ON FUNCTION cbo.compare(text, boolean) IS
 
 -- Hints
 
-CREATE TABLE cbo.stored_hints (
-    query_id bigint PRIMARY KEY,
-    hints text NOT NULL,
-    note text,
-    attached_by text NOT NULL,
-    attached_at timestamptz NOT NULL
-) USING heap;
-ALTER TABLE cbo.stored_hints REPLICA IDENTITY NOTHING;
-COMMENT ON TABLE cbo.stored_hints IS 'internal; see cbo.attached_hints';
-SELECT pg_catalog.pg_extension_config_dump('cbo.stored_hints', '');
-
-CREATE FUNCTION cbo.announce_hints() RETURNS trigger
-AS 'MODULE_PATHNAME', 'cbo_announce_hints' LANGUAGE C;
-
--- For a restore, which may run with triggers disabled.
-CREATE TRIGGER announce AFTER INSERT OR UPDATE OR DELETE ON cbo.stored_hints
-FOR EACH ROW EXECUTE FUNCTION cbo.announce_hints();
-ALTER TABLE cbo.stored_hints ENABLE ALWAYS TRIGGER announce;
-
-CREATE FUNCTION cbo.check_hints(query_id bigint, hints text) RETURNS void
-AS 'MODULE_PATHNAME', 'cbo_check_hints' LANGUAGE C STABLE;
-
+-- These two create and drop functions in this schema: see src/hints/stored.c.
 CREATE FUNCTION cbo.detach_hints(query_id bigint) RETURNS boolean
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $$
-    LOCK TABLE cbo.stored_hints IN SHARE ROW EXCLUSIVE MODE;
-    SELECT cbo.delete_rows('cbo.stored_hints',
-                           ARRAY(SELECT ctid FROM cbo.stored_hints h WHERE h.query_id = $1));
-$$;
+AS 'MODULE_PATHNAME', 'cbo_detach_hints' LANGUAGE C VOLATILE PARALLEL UNSAFE
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp;
 COMMENT ON FUNCTION cbo.detach_hints(bigint) IS 'removes the hints of a query id, if it has any';
 
 CREATE FUNCTION cbo.attach_hints(query_id bigint, hints text, note text DEFAULT NULL) RETURNS void
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT cbo.check_hints($1, $2);
-    SELECT cbo.detach_hints($1);
-    SELECT cbo.insert_unpublished(ROW($1, $2, $3, session_user, now())::cbo.stored_hints);
-$$;
+AS 'MODULE_PATHNAME', 'cbo_attach_hints' LANGUAGE C VOLATILE PARALLEL UNSAFE
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET DateStyle = ISO
+SET check_function_bodies = off;
 COMMENT ON FUNCTION cbo.attach_hints(bigint, text, text) IS
     'makes every session plan the statements of a query id with these hints';
 
@@ -403,12 +338,12 @@ CREATE FUNCTION cbo.query_id(query text) RETURNS bigint
 AS 'MODULE_PATHNAME', 'cbo_query_id' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION cbo.query_id(text) IS 'the query id of a statement, which is not run';
 
-CREATE VIEW cbo.attached_hints AS
-SELECT query_id, hints, note, attached_by, attached_at FROM cbo.stored_hints;
+CREATE FUNCTION cbo.list_attached_hints()
+RETURNS TABLE (query_id bigint, hints text, note text, attached_by text, attached_at timestamptz)
+AS 'MODULE_PATHNAME', 'cbo_attached_hints' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 10;
+CREATE VIEW cbo.attached_hints AS SELECT * FROM cbo.list_attached_hints();
 COMMENT ON VIEW cbo.attached_hints IS 'the hints that are attached to query ids';
-
--- pg_dump reads the table, whoever runs it.
-GRANT SELECT ON cbo.stored_hints, cbo.attached_hints TO PUBLIC;
+GRANT SELECT ON cbo.attached_hints TO PUBLIC;
 
 -- Monitoring
 

@@ -314,14 +314,41 @@ SELECT cbo.attach_hints(:id, '/*+ MAPJOIN(s) */');
 SELECT cbo.attach_hints(:id, repeat('NO_CBO ', 5000));
 SELECT cbo.attach_hints(NULL, 'NO_CBO');
 SELECT cbo.query_id('SELECT 1; SELECT 2');
+SELECT 'hints for ' || :id AS function \gset
+\set VERBOSITY sqlstate
 CREATE ROLE regress_hinter;
 SET ROLE regress_hinter;
 SELECT cbo.attach_hints(:id, 'NO_CBO');
 SELECT cbo.detach_hints(:id);
-DELETE FROM cbo.attached_hints;
+DROP FUNCTION cbo.:"function";
 RESET ROLE;
-DROP ROLE regress_hinter;
-SELECT cbo.detach_hints(:id), cbo.detach_hints(:id);
+\set VERBOSITY default
+SELECT cbo.detach_hints(:id), cbo.detach_hints(:id), cbo.detach_hints(NULL);
 SELECT joins('SELECT ' || :'two' || ' WHERE s.day > 5');
+
+-- Another role's function is not believed, and a role that is granted attach_hints replaces it
+GRANT CREATE ON SCHEMA cbo TO regress_hinter;
+GRANT SELECT ON sales, items TO regress_hinter;
+GRANT EXECUTE ON FUNCTION cbo.attach_hints TO regress_hinter;
+SET ROLE regress_hinter;
+CREATE FUNCTION cbo.:"function"() RETURNS record LANGUAGE sql AS $$SELECT 'MAPJOIN(s)', NULL, NULL, NULL$$;
+SELECT count(*), joins('SELECT ' || :'two' || ' WHERE s.day > 5') FROM cbo.attached_hints;
+SELECT cbo.attach_hints(:id, 'MAPJOIN(s)');
+SELECT note IS NULL, attached_by = session_user, joins('SELECT ' || :'two' || ' WHERE s.day > 5')
+FROM cbo.attached_hints;
+RESET ROLE;
+DROP OWNED BY regress_hinter;
+DROP ROLE regress_hinter;
+
+-- Any text comes back as it was given
+CREATE TABLE notes AS SELECT * FROM unnest(ARRAY['', 'NULL', '''', '''''', '\', '\''', E'a\n'', ''$$',
+                                                 repeat(md5('long'), 5000)]) WITH ORDINALITY n (note, id);
+SET DateStyle = 'SQL, DMY';
+BEGIN;
+SELECT count(cbo.attach_hints(-id, 'MAPJOIN("it''s \")', note)) FROM notes;
+SET DateStyle = 'SQL, MDY';
+SELECT count(*), min(hints), bool_and(attached_at = now())
+FROM cbo.attached_hints JOIN notes USING (note) WHERE query_id = -id;
+COMMIT;
 
 \i :teardown

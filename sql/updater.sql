@@ -45,11 +45,22 @@ SELECT clock_timestamp() AS before \gset
 CALL cbo.analyze_database(only_stale => true);
 SELECT relation, rows, gathered_at > :'before' AS gathered FROM leaves ORDER BY 1;
 
+-- A choice is a mark in the comment. A new comment keeps the marks that it does not have itself.
+SELECT cbo.set_auto_analyze('unpopulated', false), cbo.enable_rewrite('unpopulated', '1 s');
+COMMENT ON MATERIALIZED VIEW unpopulated IS E'two\nlines';
+SELECT obj_description('unpopulated'::regclass);
+COMMENT ON MATERIALIZED VIEW unpopulated IS '[pg_cbo: auto_analyze, on]';
+SELECT enabled, staleness FROM cbo.auto_analyze_choices JOIN cbo.offered_views ON matview = relation;
+SELECT cbo.set_auto_analyze('unpopulated', NULL), cbo.disable_rewrite('unpopulated');
+SELECT obj_description('unpopulated'::regclass) IS NULL AS no_comment;
+COMMENT ON TABLE "South" IS 'warm';
+SELECT obj_description('"South"'::regclass);
+
 -- Only the owner chooses, and only for a table that the updater could gather.
 CREATE ROLE regress_cbo_updater;
 SET ROLE regress_cbo_updater;
 SELECT cbo.set_auto_analyze('notes', false);
-DELETE FROM cbo.auto_analyze_choices;
+COMMENT ON TABLE notes IS '[pg_cbo: auto_analyze, off]';
 RESET ROLE;
 DROP ROLE regress_cbo_updater;
 CREATE TEMP TABLE scratch ();

@@ -6,6 +6,7 @@
 #include "admin/status.h"
 #include "explain/option.h"
 #include "hints/hints.h"
+#include "marks.h"
 #include "matview/matview.h"
 #include "planner/hooks.h"
 #include "reexecution/reexecution.h"
@@ -34,6 +35,7 @@ _PG_init(void)
 	stats_init();
 	autogather_init();
 	cbo_status_init();
+	marks_init();
 	rely_init();
 	stats_answer_init();
 	planner_hooks_install();

@@ -1,44 +1,43 @@
 /*
  * Hints that an administrator has attached to query ids.
  *
- * Each backend keeps a copy of cbo.stored_hints. A trigger on that table invalidates its relcache
- * entry, which reaches every session at commit, and standbys too; they then drop the copy and
- * their cached plans.
+ * Each backend keeps a copy of them. Attaching and detaching invalidate the relcache entry of the
+ * view cbo.attached_hints, which reaches every session at commit, and standbys too; they then drop
+ * the copy and their cached plans. A restore only creates functions, so any change to a function
+ * drops the copy too, but no plan.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "commands/trigger.h"
+#include "access/xact.h"
+#include "funcapi.h"
 #include "parser/analyze.h"
+#include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
+#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "hints/attached.h"
 #include "hints/parser.h"
+#include "hints/stored.h"
 #include "settings.h"
 #include "stats/stats.h"
 #include "stats/store.h"
 #include "trees/statements.h"
 
-PG_FUNCTION_INFO_V1(cbo_check_hints);
-PG_FUNCTION_INFO_V1(cbo_announce_hints);
-PG_FUNCTION_INFO_V1(cbo_query_id);
+#define SIGNAL_NAME "attached_hints"
 
-enum StoredHintsColumn
-{
-	STORED_QUERY_ID = 1,
-	STORED_HINTS
-};
+PG_FUNCTION_INFO_V1(cbo_attach_hints);
+PG_FUNCTION_INFO_V1(cbo_detach_hints);
+PG_FUNCTION_INFO_V1(cbo_attached_hints);
+PG_FUNCTION_INFO_V1(cbo_query_id);
 
 typedef struct Attachment
 {
@@ -49,53 +48,40 @@ typedef struct Attachment
 static post_parse_analyze_hook_type next_post_parse_analyze;
 static MemoryContext copy_context;
 static HTAB *attachments; /* NULL if there are none */
-static Oid hints_table = InvalidOid;
+static Oid signal_relation = InvalidOid;
 static bool is_current;
 static uint64 invalidations;
 
 static void
-invalidate_copy(Datum arg, Oid relid)
+invalidate_copy(Datum arg, int cache, uint32 hash)
 {
-	if (OidIsValid(relid) && relid != hints_table)
-		return;
 	is_current = false;
 	invalidations++;
+}
+
+static void
+on_relation_change(Datum arg, Oid relid)
+{
+	if (OidIsValid(relid) && relid != signal_relation)
+		return;
+	invalidate_copy(arg, 0, 0);
 	if (OidIsValid(relid))
 		ResetPlanCache();
 }
 
 static void
-copy_row(HeapTuple row, TupleDesc columns)
+copy_hints(const StoredHints *stored, void *unused)
 {
-	bool id_is_null;
-	bool hints_are_null;
-	Datum id = heap_getattr(row, STORED_QUERY_ID, columns, &id_is_null);
-	Datum hints = heap_getattr(row, STORED_HINTS, columns, &hints_are_null);
 	HASHCTL options = {
 	    .keysize = sizeof(int64), .entrysize = sizeof(Attachment), .hcxt = copy_context};
 
-	if (id_is_null || hints_are_null)
-		return;
 	if (attachments == NULL)
 		attachments =
 		    hash_create("pg_cbo hints", 16, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 
-	int64 query_id = DatumGetInt64(id);
-	char *copy = MemoryContextStrdup(copy_context, TextDatumGetCString(hints));
+	char *copy = MemoryContextStrdup(copy_context, stored->fields[STORED_HINTS]);
 
-	((Attachment *) hash_search(attachments, &query_id, HASH_ENTER, NULL))->hints = copy;
-}
-
-/* SnapshotSelf sees the latest rows whatever the isolation level, and takes no predicate locks. */
-static void
-copy_table(Relation table)
-{
-	SysScanDesc scan = systable_beginscan(table, InvalidOid, false, SnapshotSelf, 0, NULL);
-	HeapTuple row;
-
-	while ((row = systable_getnext(scan)) != NULL)
-		copy_row(row, RelationGetDescr(table));
-	systable_endscan(scan);
+	((Attachment *) hash_search(attachments, &stored->query_id, HASH_ENTER, NULL))->hints = copy;
 }
 
 static pg_noinline void
@@ -108,22 +94,15 @@ refresh_copy(void)
 		    AllocSetContextCreate(TopMemoryContext, "pg_cbo hints", ALLOCSET_SMALL_SIZES);
 	attachments = NULL;
 	MemoryContextReset(copy_context);
-	hints_table = get_relname_relid("stored_hints", get_rel_namespace(stats_store_oid()));
-
-	Relation table = OidIsValid(hints_table) ? try_table_open(hints_table, AccessShareLock) : NULL;
-
-	if (table == NULL)
-		return;
-	copy_table(table);
-	table_close(table, AccessShareLock);
+	signal_relation = stats_store_neighbor(SIGNAL_NAME);
+	stored_hints_scan(copy_hints, NULL);
 	is_current = seen == invalidations;
 }
 
-/* A long text is read from the TOAST table, which takes a snapshot. */
 static bool
 has_attachments(void)
 {
-	if (unlikely(!is_current) && stats_available() && ActiveSnapshotSet())
+	if (unlikely(!is_current) && stats_available())
 		refresh_copy();
 	return attachments != NULL;
 }
@@ -158,19 +137,10 @@ on_post_parse_analyze(ParseState *state, Query *query, JumbleState *jumble)
 void
 attached_hints_init(void)
 {
-	CacheRegisterRelcacheCallback(invalidate_copy, (Datum) 0);
+	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(PROCNAMEARGSNSP, invalidate_copy, (Datum) 0);
 	next_post_parse_analyze = post_parse_analyze_hook;
 	post_parse_analyze_hook = on_post_parse_analyze;
-}
-
-Datum
-cbo_announce_hints(PG_FUNCTION_ARGS)
-{
-	if (!CALLED_AS_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-		        errmsg("cbo.announce_hints() can be called only as a trigger"));
-	CacheInvalidateRelcache(((TriggerData *) fcinfo->context)->tg_relation);
-	return PointerGetDatum(NULL);
 }
 
 static void
@@ -189,18 +159,13 @@ require_sound(const SqlText *hints, const ParsedHint *hint)
 }
 
 /* Raises an error for hints that no query could use. */
-Datum
-cbo_check_hints(PG_FUNCTION_ARGS)
+static void
+check_hints(const char *written)
 {
-	const char *written = PG_ARGISNULL(1) ? "" : text_to_cstring(PG_GETARG_TEXT_PP(1));
 	SqlText hints = {written, strlen(written), false};
 	ParsedHint *hint = palloc(sizeof(ParsedHint));
 	size_t at = 0;
 
-	if (PG_ARGISNULL(0) || PG_GETARG_INT64(0) == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		        errmsg("query id must not be null or 0"),
-		        errhint("Get it from cbo.query_id(), pg_stat_statements or pg_stat_activity."));
 	if (hints.length > HINTS_MAX_BYTES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 		        errmsg("hints must not be longer than %d bytes", HINTS_MAX_BYTES));
@@ -213,7 +178,89 @@ cbo_check_hints(PG_FUNCTION_ARGS)
 	if (compute_query_id == COMPUTE_QUERY_ID_OFF)
 		ereport(WARNING, errmsg("attached hints have no effect while compute_query_id is off"),
 		        errhint("Set compute_query_id to auto or on."));
+}
+
+/* Changes take turns. Returns the relation that announces them. */
+static Oid
+begin_change(const char *command)
+{
+	Oid signal = stats_store_neighbor(SIGNAL_NAME);
+
+	PreventCommandDuringRecovery(command);
+	PreventCommandIfReadOnly(command);
+	PreventCommandIfParallelMode(command);
+	LockRelationOid(signal, ShareUpdateExclusiveLock);
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(signal)))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+		        errmsg("view \"cbo.%s\" does not exist", SIGNAL_NAME));
+	return signal;
+}
+
+/* The command counter advances, and delivers invalidations, only if the command wrote. */
+static void
+announce_change(Oid signal)
+{
+	(void) GetCurrentCommandId(true);
+	CacheInvalidateRelcacheByRelid(signal);
+	CommandCounterIncrement();
+}
+
+Datum
+cbo_attach_hints(PG_FUNCTION_ARGS)
+{
+	if (PG_ARGISNULL(0) || PG_GETARG_INT64(0) == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		        errmsg("query id must not be null or 0"),
+		        errhint("Get it from cbo.query_id(), pg_stat_statements or pg_stat_activity."));
+
+	StoredHints stored = {
+	    PG_GETARG_INT64(0),
+	    {[STORED_HINTS] = PG_ARGISNULL(1) ? "" : text_to_cstring(PG_GETARG_TEXT_PP(1)),
+	     [STORED_NOTE] = PG_ARGISNULL(2) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(2)),
+	     [STORED_BY] = GetUserNameFromId(GetSessionUserId(), false),
+	     [STORED_AT] = DatumGetCString(DirectFunctionCall1(
+	         timestamptz_out, TimestampTzGetDatum(GetCurrentTransactionStartTimestamp())))}};
+
+	check_hints(stored.fields[STORED_HINTS]);
+
+	Oid signal = begin_change("cbo.attach_hints()");
+
+	stored_hints_remove(stored.query_id);
+	stored_hints_add(&stored);
+	announce_change(signal);
 	PG_RETURN_VOID();
+}
+
+Datum
+cbo_detach_hints(PG_FUNCTION_ARGS)
+{
+	Oid signal = begin_change("cbo.detach_hints()");
+	bool found = !PG_ARGISNULL(0) && stored_hints_remove(PG_GETARG_INT64(0));
+
+	if (found)
+		announce_change(signal);
+	PG_RETURN_BOOL(found);
+}
+
+static void
+return_hints(const StoredHints *stored, void *state)
+{
+	const ReturnSetInfo *result = state;
+	char *columns[1 + STORED_FIELDS] = {psprintf(INT64_FORMAT, stored->query_id)};
+
+	for (int i = 0; i < STORED_FIELDS; i++)
+		columns[1 + i] = (char *) stored->fields[i];
+	tuplestore_puttuple(
+	    result->setResult,
+	    BuildTupleFromCStrings(TupleDescGetAttInMetadata(result->setDesc), columns));
+}
+
+Datum
+cbo_attached_hints(PG_FUNCTION_ARGS)
+{
+	InitMaterializedSRF(fcinfo, MAT_SRF_BLESS);
+	stored_hints_scan(return_hints, fcinfo->resultinfo);
+	return 0;
 }
 
 static Query *

@@ -324,24 +324,6 @@ process_refresh(UtilityCall call)
 	                  &work, &call);
 }
 
-/* A new comment keeps the offer, unless it has one of its own, as in a dump. */
-static void
-process_comment(const UtilityCall *call)
-{
-	const CommentStmt *comment = (CommentStmt *) call->planned->utilityStmt;
-	Oid view =
-	    RangeVarGetRelid(makeRangeVarFromNameList(castNode(List, comment->object)), NoLock, true);
-	int64 staleness = OidIsValid(view) ? terms_read(view) : NOT_OFFERED;
-
-	run_utility(call);
-	if (staleness == NOT_OFFERED || !compat_owns_table(view))
-		return;
-	CommandCounterIncrement();
-	if (terms_read(view) == NOT_OFFERED)
-		terms_write(view, staleness);
-	CacheInvalidateRelcacheByRelid(view);
-}
-
 static void
 on_utility(PlannedStmt *planned, const char *text, bool is_read_only, ProcessUtilityContext context,
            ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination,
@@ -353,9 +335,6 @@ on_utility(PlannedStmt *planned, const char *text, bool is_read_only, ProcessUti
 
 	if (IsA(statement, RefreshMatViewStmt) && stats_available())
 		process_refresh(call);
-	else if (IsA(statement, CommentStmt) &&
-	         ((const CommentStmt *) statement)->objtype == OBJECT_MATVIEW && stats_available())
-		process_comment(&call);
 	else if (IsA(statement, VacuumStmt) && ((const VacuumStmt *) statement)->is_vacuumcmd)
 	{
 		run_utility(&call);

@@ -88,7 +88,6 @@ cbo_enable_rewrite(PG_FUNCTION_ARGS)
 		               RelationGetRelationName(view), flaw),
 		        errhint("Offer a view that only joins, filters and groups tables."));
 	terms_write(relid, staleness);
-	CommandCounterIncrement();
 
 	const char *obstacle =
 	    RelationIsPopulated(view) ? certify_by_comparing(relid) : "it is not populated";

@@ -1,73 +1,51 @@
 /*
- * An offer is the last line of the view's comment. Being the server's own, that follows renames,
- * survives a dump and goes with the view. An owner can write it by hand, so the terms are checked
+ * An offer is a mark in the view's comment. An owner can write it by hand, so the terms are checked
  * whenever the view is used.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "commands/comment.h"
 #include "datatype/timestamp.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "marks.h"
 #include "matview/terms.h"
 #include "rewrite/total_calls.h"
 
-#define MARK_START "[pg_cbo: rewrite"
-#define STALENESS_START ", staleness "
-#define STALENESS_END " ms]"
-
-/* Cuts the mark off the comment. */
-static int64
-take_mark(char *comment)
-{
-	char *newline = strrchr(comment, '\n');
-	char *line = newline != NULL ? newline + 1 : comment;
-	int64 milliseconds = 0;
-
-	if (strncmp(line, MARK_START STALENESS_START, strlen(MARK_START STALENESS_START)) == 0)
-	{
-		char *end;
-
-		milliseconds = strtoi64(line + strlen(MARK_START STALENESS_START), &end, 10);
-		if (strcmp(end, STALENESS_END) != 0 || milliseconds < 0 ||
-		    milliseconds > PG_INT64_MAX / 1000)
-			return NOT_OFFERED;
-	}
-	else if (strcmp(line, MARK_START "]") != 0)
-		return NOT_OFFERED;
-	*(newline != NULL ? newline : comment) = '\0';
-	return milliseconds * 1000;
-}
-
-static char *
-comment_on(Oid view)
-{
-	char *comment = GetComment(view, RelationRelationId, 0);
-
-	return comment != NULL ? comment : pstrdup("");
-}
+#define OFFER_MARK "rewrite"
+#define STALENESS_START "staleness "
+#define STALENESS_END " ms"
 
 int64
 terms_read(Oid view)
 {
-	return get_rel_relkind(view) == RELKIND_MATVIEW ? take_mark(comment_on(view)) : NOT_OFFERED;
+	const char *terms = get_rel_relkind(view) == RELKIND_MATVIEW
+	                        ? mark_read(RelationRelationId, view, OFFER_MARK, NULL)
+	                        : NULL;
+	char *end;
+
+	if (terms != NULL && terms[0] == '\0')
+		return 0;
+	if (terms == NULL || strncmp(terms, STALENESS_START, strlen(STALENESS_START)) != 0)
+		return NOT_OFFERED;
+
+	int64 milliseconds = strtoi64(terms + strlen(STALENESS_START), &end, 10);
+
+	if (strcmp(end, STALENESS_END) != 0 || milliseconds < 0 || milliseconds > PG_INT64_MAX / 1000)
+		return NOT_OFFERED;
+	return milliseconds * 1000;
 }
 
 void
 terms_write(Oid view, int64 staleness)
 {
-	char *comment = comment_on(view);
-	const char *ending =
-	    staleness >= 1000 ? psprintf(STALENESS_START INT64_FORMAT STALENESS_END, staleness / 1000)
-	                      : "]";
+	const char *terms = staleness >= 1000
+	                        ? psprintf(STALENESS_START INT64_FORMAT STALENESS_END, staleness / 1000)
+	                        : "";
 
-	take_mark(comment);
-	if (staleness != NOT_OFFERED)
-		comment = psprintf("%s%s" MARK_START "%s", comment, comment[0] != '\0' ? "\n" : "", ending);
-	CreateComments(view, RelationRelationId, 0, comment);
+	mark_write(RelationRelationId, view, OFFER_MARK, staleness != NOT_OFFERED ? terms : NULL);
 }
 
 Oid

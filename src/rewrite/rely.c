@@ -1,8 +1,7 @@
 /*
  * cbo.rely, and the moments at which even a sound foreign key does not hold.
  *
- * The owner's choice is a line in the constraint's comment. Being the server's own, that follows
- * renames, survives a dump and goes with the constraint.
+ * The owner's choice is a mark in the constraint's comment.
  *
  * A key is checked when a statement ends, so whatever runs inside a statement may see it broken.
  * Only a client's own statement is planned with it: a function's plans are cached, and may next run
@@ -11,32 +10,27 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_constraint.h"
-#include "catalog/pg_description.h"
-#include "commands/comment.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "marks.h"
 #include "rewrite/rely.h"
 #include "statement/planning.h"
 #include "statement/record.h"
 #include "stats/access.h"
 
-#define RELY_MARK "[pg_cbo: rely]"
+#define RELY_MARK "rely"
 
 /* Plans depend on a made-up function of this hash. Should a real one share it, they are remade. */
 #define DEPENDENCY_HASH 0x72656c79
@@ -70,45 +64,10 @@ flaw_of(const FormData_pg_constraint *constraint)
 	return constraint->convalidated ? NULL : "is not validated";
 }
 
-/* The mark is the comment's last line. Returns the length of what precedes that, or -1. */
-static int
-length_before_mark(const char *comment)
-{
-	int start = (int) strlen(comment) - (int) strlen(RELY_MARK);
-
-	if (start < 0 || strcmp(comment + start, RELY_MARK) != 0)
-		return -1;
-	if (start == 0)
-		return 0;
-	return comment[start - 1] == '\n' ? start - 1 : -1;
-}
-
-/* A NULL snapshot reads the present state. */
 static bool
 is_marked(Oid constraint, Snapshot snapshot)
 {
-	Relation catalog = table_open(DescriptionRelationId, AccessShareLock);
-	ScanKeyData keys[2];
-	bool is_null = true;
-	Datum comment = 0;
-
-	ScanKeyInit(&keys[0], Anum_pg_description_objoid, BTEqualStrategyNumber, F_OIDEQ,
-	            ObjectIdGetDatum(constraint));
-	ScanKeyInit(&keys[1], Anum_pg_description_classoid, BTEqualStrategyNumber, F_OIDEQ,
-	            ObjectIdGetDatum(ConstraintRelationId));
-
-	SysScanDesc scan = systable_beginscan(catalog, DescriptionObjIndexId, true, snapshot, 2, keys);
-	HeapTuple tuple = systable_getnext(scan);
-
-	if (HeapTupleIsValid(tuple))
-		comment = heap_getattr(tuple, Anum_pg_description_description, RelationGetDescr(catalog),
-		                       &is_null);
-
-	bool marked = !is_null && length_before_mark(TextDatumGetCString(comment)) >= 0;
-
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return marked;
+	return mark_read(ConstraintRelationId, constraint, RELY_MARK, snapshot) != NULL;
 }
 
 /*
@@ -199,31 +158,12 @@ on_executor_start(QueryDesc *query, int flags)
 	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
 }
 
-/* COMMENT ON CONSTRAINT can remove the mark, and the server tells no plan of it. */
-static void
-announce_comment(const CommentStmt *comment)
-{
-	if (comment->objtype != OBJECT_TABCONSTRAINT)
-		return;
-
-	List *names = castNode(List, comment->object);
-	RangeVar *table =
-	    makeRangeVarFromNameList(list_truncate(list_copy(names), list_length(names) - 1));
-	Oid relid = RangeVarGetRelid(table, NoLock, false);
-	Oid oid = get_relation_constraint_oid(relid, strVal(llast(names)), false);
-	Oid referenced = read_constraint(oid).confrelid;
-
-	if (OidIsValid(referenced))
-		CacheInvalidateRelcacheByRelid(referenced);
-}
-
 static void
 on_utility(PlannedStmt *planned, const char *text, bool is_read_only, ProcessUtilityContext context,
            ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination,
            QueryCompletion *completion)
 {
 	const Node *statement = planned->utilityStmt;
-	bool is_comment = IsA(statement, CommentStmt); /* other statements may free themselves */
 
 	/* Through these, a function can run a statement that the client has prepared. */
 	if (context != PROCESS_UTILITY_TOPLEVEL &&
@@ -232,8 +172,6 @@ on_utility(PlannedStmt *planned, const char *text, bool is_read_only, ProcessUti
 		discard_relying_plans();
 	(next_utility != NULL ? next_utility : standard_ProcessUtility)(
 	    planned, text, is_read_only, context, params, environment, destination, completion);
-	if (is_comment)
-		announce_comment((const CommentStmt *) statement);
 }
 
 void
@@ -266,20 +204,6 @@ require_reliable(const FormData_pg_constraint *constraint, bool relies)
 		                "on."));
 }
 
-static void
-set_mark(Oid constraint, bool relies)
-{
-	const char *stored = GetComment(constraint, ConstraintRelationId, 0);
-	char *comment = pstrdup(stored != NULL ? stored : "");
-	int length = length_before_mark(comment);
-
-	if (length >= 0)
-		comment[length] = '\0';
-	if (relies)
-		comment = psprintf("%s%s%s", comment, comment[0] != '\0' ? "\n" : "", RELY_MARK);
-	CreateComments(constraint, ConstraintRelationId, 0, comment);
-}
-
 Datum
 cbo_rely(PG_FUNCTION_ARGS)
 {
@@ -304,10 +228,6 @@ cbo_rely(PG_FUNCTION_ARGS)
 	    get_relation_constraint_oid(relid, text_to_cstring(PG_GETARG_TEXT_PP(1)), false));
 
 	require_reliable(&constraint, PG_GETARG_BOOL(2));
-	set_mark(constraint.oid, PG_GETARG_BOOL(2));
-
-	/* Every plan that uses the key names the referenced table, but may name only a partition. */
-	CacheInvalidateRelcacheByRelid(constraint.confrelid);
-	CommandCounterIncrement();
+	mark_write(ConstraintRelationId, constraint.oid, RELY_MARK, PG_GETARG_BOOL(2) ? "" : NULL);
 	PG_RETURN_VOID();
 }

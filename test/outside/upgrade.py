@@ -71,4 +71,7 @@ def try_upgrade(old: Installation, new: Installation) -> Tally:
             tally.record("upgrade/gathered_again", states == [("current",)])
             tally.record("upgrade/answers_with_statistics", shop.answers(session) == expected)
             tally.record("upgrade/no_warning", not session.notices)
+            closed = "SELECT NOT ispopulated FROM pg_matviews WHERE schemaname = 'cbo'"
+            tally.record("upgrade/store_closed", session.value(closed) == "t")
+            session.execute("DROP TABLE sketches; DROP EXTENSION pg_cbo; DROP SCHEMA cbo")
     return tally

@@ -12,6 +12,8 @@ from test.harness.cluster import temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection, quote_literal
 
+from .shop import wait_until
+
 SCHEMA = """
     CREATE EXTENSION pg_cbo;
     CREATE TABLE large AS SELECT i % 10 AS k FROM generate_series(1, 10000) i;
@@ -63,6 +65,39 @@ class SessionsTest(unittest.TestCase):
         self.admin.execute(ATTACH.replace("MAPJOIN(l)", "MAPJOIN(absent)"))
         self.assertEqual(user.value("SELECT count(*) FROM f()"), "10000")
         self.assertIn('hint "MAPJOIN(absent)" was not used', "".join(user.notices))
+
+    def test_a_restore_reaches_other_sessions_and_replans_nothing(self) -> None:
+        self.admin.execute(f"BEGIN; {ATTACH}")
+        dumped = self.admin.value(
+            "SELECT format('%s; ALTER FUNCTION %s DEPENDS ON EXTENSION pg_cbo', "
+            "pg_get_functiondef(oid), oid::regproc) FROM pg_proc WHERE proname ~ '^hints for'"
+        )
+        self.admin.execute(
+            "ROLLBACK; SELECT cbo.attach_hints(i, 'NO_CBO') FROM generate_series(1, 1000) i;"
+            "CREATE FUNCTION planned() RETURNS int IMMUTABLE LANGUAGE plpgsql "
+            "AS $$ BEGIN RAISE NOTICE 'planned'; RETURN 1; END $$"
+        )
+        user = self.connect()
+        user.execute("PREPARE other AS SELECT planned(); EXECUTE other")
+        self.assertEqual(build_side(user), "s")
+        self.admin.execute(dumped)
+        self.assertEqual(build_side(user), "l")
+        user.execute("EXECUTE other")
+        self.assertEqual(len(user.notices), 1)
+        self.admin.execute("DROP EXTENSION pg_cbo; DROP SCHEMA cbo")
+        self.assertEqual(build_side(user), "s")
+
+    def test_two_sessions_attach_to_one_id_in_turn(self) -> None:
+        other = self.connect()
+        self.admin.execute("BEGIN; SELECT cbo.attach_hints(1, 'NO_CBO', 'first')")
+        other.send(
+            "BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT cbo.attach_hints(1, 'NO_CBO', 'last')"
+        )
+        wait_until(self.admin, f"pg_blocking_pids({other.backend_pid}) <> '{{}}'")
+        self.admin.execute("COMMIT")
+        other.receive()
+        other.execute("COMMIT")
+        self.assertEqual(self.admin.execute("SELECT note FROM cbo.attached_hints"), [("last",)])
 
     def test_attached_hints_survive_a_restart_and_a_dump(self) -> None:
         self.admin.execute(ATTACH)

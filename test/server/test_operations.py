@@ -60,44 +60,39 @@ class OperationsTest(unittest.TestCase):
             self.assertEqual(shop.answers(session), shop.stock_answers(session))
             self.assertIn(("orders", "current", "20000"), session.execute(STATES))
 
-    def subscribe(self, subscriber: Cluster) -> None:
+    def test_a_subscriber_needs_nothing_of_pg_cbo_and_gets_nothing(self) -> None:
+        shop.open_shop(self.session)
         self.session.execute("CREATE PUBLICATION everything FOR ALL TABLES")
-        address = f"host={self.cluster.socket_dir} port={PORT} user={SUPERUSER} dbname=postgres"
-        with subscriber.connect() as session:
-            session.execute(shop.TABLES)
-            session.execute(
-                f"CREATE SUBSCRIPTION copy CONNECTION '{address}' PUBLICATION everything"
-            )
+        published = "SELECT DISTINCT schemaname FROM pg_publication_tables"
+        self.assertEqual(self.session.execute(published), [("public",)])
+        self.session.execute("SELECT pg_create_logical_replication_slot('all', 'test_decoding')")
 
-    def change_all_that_pg_cbo_stores(self, subscriber: Cluster) -> None:
+        address = f"host={self.cluster.socket_dir} port={PORT} user={SUPERUSER} dbname=postgres"
+        subscriber = self.stack.enter_context(self.start_server_without_pg_cbo().connect())
+        subscriber.execute(shop.TABLES)
+        subscriber.execute(f"CREATE SUBSCRIPTION s CONNECTION '{address}' PUBLICATION everything")
+        shop.wait_until(
+            subscriber, "(SELECT bool_and(srsubstate IN ('r', 's')) FROM pg_subscription_rel)"
+        )
+
         self.session.execute(f"{shop.CHOICES}; REFRESH MATERIALIZED VIEW daily")
-        self.session.execute("SELECT cbo.detach_hints(query_id) FROM cbo.attached_hints")
-        self.session.execute("DROP MATERIALIZED VIEW daily; DROP TABLE orders_late, days")
-        self.assertEqual([n for n in self.session.notices if "could not" in n], [])
+        with self.cluster.connect(options=WITHOUT_LIBRARY) as plain:
+            plain.execute(REFRESH_ALL)
+            plain.execute("DROP MATERIALIZED VIEW daily; DROP TABLE orders_late, days")
+            self.assertEqual(plain.notices, [])
         orphans = "SELECT FROM cbo.stored_rows() WHERE relid NOT IN (SELECT oid FROM pg_class)"
         self.assertEqual(self.session.execute(orphans), [])
+        subscriber.execute("ALTER SUBSCRIPTION s REFRESH PUBLICATION")
+        self.session.execute("SELECT cbo.detach_hints(query_id) FROM cbo.attached_hints")
         self.session.execute("INSERT INTO regions VALUES (10, 'the last change')")
-        with subscriber.connect() as session:
-            shop.wait_until(session, "(SELECT count(*) = 11 FROM regions)")
+        shop.wait_until(subscriber, "(SELECT count(*) = 11 FROM regions)")
 
-    def test_a_subscriber_without_pg_cbo_follows_a_publisher_that_gains_it(self) -> None:
-        subscriber = self.start_server_without_pg_cbo()
-        self.session.execute(shop.TABLES)
-        self.subscribe(subscriber)
-        for script in ("CREATE EXTENSION pg_cbo", shop.ROWS, shop.CHOICES):
-            self.session.execute(script)
-        self.change_all_that_pg_cbo_stores(subscriber)
-
-    def test_a_new_subscriber_without_pg_cbo_needs_the_documented_tables(self) -> None:
-        subscriber = self.start_server_without_pg_cbo()
-        shop.open_shop(self.session)
-        subscriber.psql("-c", documented_sql("Logical replication"))
-        self.subscribe(subscriber)
-        with subscriber.connect() as session:
-            shop.wait_until(
-                session, "(SELECT bool_and(srsubstate IN ('r', 's')) FROM pg_subscription_rel)"
-            )
-        self.change_all_that_pg_cbo_stores(subscriber)
+        # This plugin reports the changes to every kind of relation.
+        decoded = """SELECT DISTINCT data FROM pg_logical_slot_get_changes('all', NULL, NULL)
+            WHERE data LIKE 'table cbo.%'"""
+        self.assertEqual(
+            self.session.execute(decoded), [("table cbo.stored_stats: DELETE: (no-tuple-data)",)]
+        )
 
     def test_maintenance_of_everything_keeps_the_store_whole_and_closed(self) -> None:
         shop.open_shop(self.session)
@@ -144,17 +139,19 @@ class OperationsTest(unittest.TestCase):
             self.assertIn("could not delete the statistics", "".join(plain.notices))
             plain.execute("DROP EXTENSION pg_cbo; DROP SCHEMA cbo")
 
-    def test_a_parallel_dump_and_restore_keep_every_choice(self) -> None:
+    def test_a_parallel_dump_of_a_standby_keeps_every_choice(self) -> None:
         shop.open_shop(self.session)
         chosen = self.session.execute(shop.STORED_CHOICES)
         self.assertEqual(len(chosen), 5)
         dump = f"{self.folder}/dump"
-        self.cluster.run_client("pg_dump", "-Fd", "-j2", "-f", dump)
+        with standby_of(self.cluster) as standby:
+            standby.run_client("pg_dump", "-Fd", "-j2", "-f", dump)
         self.session.execute("CREATE DATABASE restored")
         self.cluster.run_client("pg_restore", "-j2", "--exit-on-error", "-d", "restored", dump)
         with self.cluster.connect("restored") as session:
             self.assertEqual(session.execute(shop.STORED_CHOICES), chosen)
             self.assertEqual(shop.answers(session), shop.stock_answers(self.session))
+            session.execute("DROP EXTENSION pg_cbo; DROP SCHEMA cbo")
 
     def test_after_the_documented_removal_a_dump_needs_no_pg_cbo(self) -> None:
         shop.open_shop(self.session)

@@ -262,7 +262,7 @@ class RunningUpdater(unittest.TestCase):
         self.addCleanup(self.admin.execute, "DROP DATABASE restored WITH (FORCE)")
         self.cluster.psql("-f", script, dbname="restored")
         with self.cluster.connect("restored") as restored:
-            choices = "SELECT relation, enabled FROM cbo.auto_analyze_choices WHERE relation <> 0"
+            choices = "SELECT relation, enabled FROM cbo.auto_analyze_choices"
             self.assertEqual(restored.execute(choices), [('"Odd name"', "f")])
 
 
