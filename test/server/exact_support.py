@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,8 @@ from test.harness import system
 from test.harness.cluster import Cluster
 from test.harness.libpq import Connection, Row
 
-PATIENCE_SECONDS = 60
+from .waiting import PATIENCE_SECONDS, wait_until
+
 SETTINGS = {
     "session_preload_libraries": "pg_cbo",
     "autovacuum": "off",
@@ -67,8 +67,4 @@ def wait_for_replay(primary: Connection, standby: Connection) -> None:
     # A commit that has written nothing else is not flushed, and a vacuum has none.
     primary.execute("SELECT pg_logical_emit_message(true, 'flush', '')")
     position = primary.value("SELECT pg_current_wal_flush_lsn()")
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while standby.value("SELECT pg_last_wal_replay_lsn() >= $1", [position]) != "t":
-        if time.monotonic() > deadline:
-            raise system.HarnessError("the standby did not catch up")
-        time.sleep(0.01)
+    wait_until(standby, f"pg_last_wal_replay_lsn() >= '{position}'")

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import time
-
 from test.harness.libpq import Connection, Row
 
 SETTINGS = {"session_preload_libraries": "pg_cbo", "autovacuum": "off"}
-PATIENCE_SECONDS = 60
 
 TABLES = """
     CREATE TABLE regions (id int PRIMARY KEY, name text);
@@ -81,11 +78,3 @@ def stock_answers(session: Connection) -> list[list[Row]]:
     rows = answers(session)
     session.execute("RESET cbo.enable")
     return rows
-
-
-def wait_until(session: Connection, condition: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while session.value(f"SELECT coalesce({condition}, false)") != "t":
-        if time.monotonic() > deadline:
-            raise AssertionError(f"still false: {condition}")
-        time.sleep(0.02)

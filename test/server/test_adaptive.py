@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import json
-import time
 import unittest
 from typing import ClassVar
 
 from test.harness.cluster import Cluster, temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection, DatabaseError
+
+from .waiting import wait_until_blocked
 
 SCHEMA = """
     CREATE EXTENSION pg_cbo;
@@ -71,17 +72,10 @@ class AdaptiveTest(unittest.TestCase):
     def assert_reruns(self, count: int) -> None:
         self.assertEqual(self.reruns() - self.reruns_before, count)
 
-    def wait_until_blocked(self) -> None:
-        deadline = time.monotonic() + 60
-        blocked = f"SELECT pg_blocking_pids({self.session.backend_pid}) <> '{{}}'"
-        while self.other.value(blocked) == "f":
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
-
     def test_the_second_run_has_the_first_ones_snapshot(self) -> None:
         self.other.execute("SELECT pg_advisory_lock(1)")
         self.session.send(f"{TOTAL} AND o.id > (SELECT after_lock())")
-        self.wait_until_blocked()
+        wait_until_blocked(self.other, self.session.backend_pid)
         self.other.execute("INSERT INTO orders VALUES (200001, 1)")
         self.addCleanup(self.other.execute, "DELETE FROM orders WHERE id = 200001")
         self.other.execute("SELECT pg_advisory_unlock(1)")
@@ -164,7 +158,7 @@ class AdaptiveTest(unittest.TestCase):
             expected = self.other.execute(f"SET cbo.enable = off; {query}")
             self.other.execute("BEGIN; UPDATE picks SET turn = turn + 1")
             self.session.send(query)
-            self.wait_until_blocked()
+            wait_until_blocked(self.other, self.session.backend_pid)
             self.other.execute("COMMIT")
             self.assertEqual(self.session.receive(), expected)
 
@@ -178,7 +172,7 @@ class AdaptiveTest(unittest.TestCase):
         )
         self.addCleanup(self.other.execute, "UPDATE customers SET region = id % 7 WHERE id > 1990")
         self.session.send(locking)
-        self.wait_until_blocked()
+        wait_until_blocked(self.other, self.session.backend_pid)
         self.other.execute("COMMIT")
         rows = self.session.receive()
         self.assertEqual(len(rows), 100000 - 100)

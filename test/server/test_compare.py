@@ -6,7 +6,6 @@ import json
 import signal
 import subprocess
 import tempfile
-import time
 import unittest
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,6 +16,8 @@ from test.harness import system
 from test.harness.build import build_extension, copy_staged_extension
 from test.harness.cluster import Cluster, temporary_cluster
 from test.harness.installation import find_installation
+
+from .waiting import wait_for_value
 
 SCHEMA = """
 CREATE EXTENSION pg_cbo;
@@ -111,11 +112,8 @@ class Command(unittest.TestCase):
 
     def wait_for_sleepers(self, count: int) -> None:
         query = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-        deadline = time.monotonic() + 60
         with self.cluster.connect() as session:
-            while int(session.value(query)) != count:
-                self.assertLess(time.monotonic(), deadline)
-                time.sleep(0.01)
+            wait_for_value(session, query, str(count))
 
     def test_files_as_people_save_them(self) -> None:
         (self.folder / "more").mkdir()

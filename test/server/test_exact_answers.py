@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-import time
 import unittest
 from collections.abc import Mapping
 
@@ -14,7 +13,6 @@ from test.harness.installation import find_installation
 from test.harness.libpq import Connection
 
 from .exact_support import (
-    PATIENCE_SECONDS,
     SETTINGS,
     Zones,
     answer_and_scan,
@@ -22,6 +20,7 @@ from .exact_support import (
     wait_for_replay,
     zones,
 )
+from .waiting import wait_until
 
 AGGREGATES = "count(*), min(id), max(id)"
 QUERY = f"SELECT {AGGREGATES} FROM t"
@@ -243,11 +242,8 @@ class DecodingSnapshotTest(ExactTest):
         "synchronous_commit": "local",
     }
 
-    def wait_until(self, condition: str) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not self.session.execute(f"SELECT FROM {condition}"):
-            self.assertLess(time.monotonic(), deadline, condition)
-            time.sleep(0.01)
+    def wait_for_row(self, source: str) -> None:
+        wait_until(self.session, f"EXISTS (SELECT FROM {source})")
 
     def test_a_slots_snapshot_sees_a_commit_before_older_and_newer_ones_do(self) -> None:
         address = {"host": str(self.cluster.socket_dir), "port": str(PORT), "user": SUPERUSER}
@@ -265,17 +261,17 @@ class DecodingSnapshotTest(ExactTest):
         awaited = "pg_locks WHERE NOT granted AND transactionid = '{}'"
         xid = first.value(begin)
         decoder.send("CREATE_REPLICATION_SLOT s TEMPORARY LOGICAL pgoutput USE_SNAPSHOT")
-        self.wait_until(awaited.format(xid))
+        self.wait_for_row(awaited.format(xid))
         xid = second.value(begin)
         first.execute("COMMIT")
-        self.wait_until(awaited.format(xid))
+        self.wait_for_row(awaited.format(xid))
         writer.send("SET synchronous_commit = on; DELETE FROM t WHERE id = 1")
         self.addCleanup(writer.cancel)
-        self.wait_until("pg_stat_activity WHERE wait_event = 'SyncRep'")
+        self.wait_for_row("pg_stat_activity WHERE wait_event = 'SyncRep'")
         second.execute("COMMIT")
         slot = f"pg_stat_activity WHERE pid = {decoder.backend_pid}"
         blocked = f"{writer.backend_pid} = ANY (pg_blocking_pids(pid))"
-        self.wait_until(f"{slot} AND (wait_event = 'ClientRead' OR {blocked})")
+        self.wait_for_row(f"{slot} AND (wait_event = 'ClientRead' OR {blocked})")
         if self.session.execute(f"SELECT FROM {slot} AND {blocked}"):
             self.skipTest("this release makes the slot wait for the commit")
         decoder.receive()

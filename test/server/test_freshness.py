@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import time
 import unittest
 
 from test.harness.cluster import PORT, SUPERUSER, Cluster, temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection
 
-PATIENCE_SECONDS = 60
+from .waiting import wait_for_value
+
 SETTINGS = {"autovacuum": "off", "wal_level": "logical", "wal_writer_delay": "10ms"}
 STANDING = "SELECT concat_ws(', ', state, reason, rows) FROM cbo.table_stats_of('t')"
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, kind int) WITH (fillfactor = 40)"
@@ -45,10 +45,7 @@ class FreshnessTest(unittest.TestCase):
         return session
 
     def await_standing(self, expected: str) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self.session.value(STANDING) != expected and time.monotonic() < deadline:
-            time.sleep(0.02)
-        self.assertEqual(self.session.value(STANDING), expected)
+        wait_for_value(self.session, STANDING, expected)
 
     def restart(self, immediately: bool) -> None:
         self.session.execute("CHECKPOINT")

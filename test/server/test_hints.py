@@ -12,7 +12,7 @@ from test.harness.cluster import temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection, quote_literal
 
-from .shop import wait_until
+from .waiting import wait_until_blocked
 
 SCHEMA = """
     CREATE EXTENSION pg_cbo;
@@ -93,7 +93,7 @@ class SessionsTest(unittest.TestCase):
         other.send(
             "BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT cbo.attach_hints(1, 'NO_CBO', 'last')"
         )
-        wait_until(self.admin, f"pg_blocking_pids({other.backend_pid}) <> '{{}}'")
+        wait_until_blocked(self.admin, other.backend_pid)
         self.admin.execute("COMMIT")
         other.receive()
         other.execute("COMMIT")

@@ -6,7 +6,6 @@ import contextlib
 import random
 import tempfile
 import threading
-import time
 import unittest
 from pathlib import Path
 
@@ -14,7 +13,9 @@ from test.harness import system
 from test.harness.cluster import PORT, SUPERUSER, temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection
-from test.server.exact_support import PATIENCE_SECONDS, standby_of, wait_for_replay
+from test.server.exact_support import standby_of, wait_for_replay
+
+from .waiting import wait_until
 
 TOTALS = "SELECT k, sum(v) FROM facts GROUP BY k"
 SCHEMA = f"""
@@ -99,10 +100,7 @@ class MatviewTest(unittest.TestCase):
         self.owner.execute(f"SET cbo.force_rewrites = on; PREPARE difference AS {DIFFERENCE}")
         self.assertTrue(reads_view(self.owner, "EXECUTE difference"))
         writer.execute("INSERT INTO facts VALUES (0, 0, 7)")
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not self.owner.execute("SELECT FROM facts WHERE id = 0"):
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
+        wait_until(self.owner, "EXISTS (SELECT FROM facts WHERE id = 0)")
         self.assertEqual(self.owner.value("EXECUTE difference"), "0")
         self.assertFalse(reads_view(self.owner))
 

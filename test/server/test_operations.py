@@ -17,6 +17,7 @@ from test.harness.system import ROOT
 from . import shop
 from .exact_support import standby_of
 from .test_stats import GATE
+from .waiting import PATIENCE_SECONDS, wait_until, wait_until_blocked
 
 SETTINGS = {**shop.SETTINGS, "wal_level": "logical", "synchronous_commit": "on"}
 STATES = "SELECT relation, state, rows FROM cbo.table_stats ORDER BY relation::text"
@@ -71,7 +72,7 @@ class OperationsTest(unittest.TestCase):
         subscriber = self.stack.enter_context(self.start_server_without_pg_cbo().connect())
         subscriber.execute(shop.TABLES)
         subscriber.execute(f"CREATE SUBSCRIPTION s CONNECTION '{address}' PUBLICATION everything")
-        shop.wait_until(
+        wait_until(
             subscriber, "(SELECT bool_and(srsubstate IN ('r', 's')) FROM pg_subscription_rel)"
         )
 
@@ -85,7 +86,7 @@ class OperationsTest(unittest.TestCase):
         subscriber.execute("ALTER SUBSCRIPTION s REFRESH PUBLICATION")
         self.session.execute("SELECT cbo.detach_hints(query_id) FROM cbo.attached_hints")
         self.session.execute("INSERT INTO regions VALUES (10, 'the last change')")
-        shop.wait_until(subscriber, "(SELECT count(*) = 11 FROM regions)")
+        wait_until(subscriber, "(SELECT count(*) = 11 FROM regions)")
 
         # This plugin reports the changes to every kind of relation.
         decoded = """SELECT DISTINCT data FROM pg_logical_slot_get_changes('all', NULL, NULL)
@@ -122,7 +123,7 @@ class OperationsTest(unittest.TestCase):
             reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
             reindexer.send("REINDEX INDEX CONCURRENTLY cbo.stored_stats_key")
             phase = "(SELECT phase FROM pg_stat_progress_create_index)"
-            shop.wait_until(self.session, f"{phase} = 'waiting for old snapshots'")
+            wait_until(self.session, f"{phase} = 'waiting for old snapshots'")
             self.session.execute("DELETE FROM orders WHERE id > 100; SELECT cbo.analyze('orders')")
             reader.execute("COMMIT")
             reindexer.receive()
@@ -171,10 +172,10 @@ class OperationsTest(unittest.TestCase):
         self.session.execute("DELETE FROM orders WHERE id > 100; SELECT pg_advisory_lock(1)")
         with self.cluster.connect() as victim:
             victim.send("SELECT cbo.analyze('orders'), cbo.analyze('t')")
-            shop.wait_until(self.session, f"pg_blocking_pids({victim.backend_pid}) <> '{{}}'")
+            wait_until_blocked(self.session, victim.backend_pid)
             os.kill(victim.backend_pid, signal.SIGKILL)
         with self.assertRaises(ConnectionLost):
-            self.session.execute(f"SELECT pg_sleep({shop.PATIENCE_SECONDS})")
+            self.session.execute(f"SELECT pg_sleep({PATIENCE_SECONDS})")
         self.cluster.wait_until_ready()
         with self.cluster.connect() as session:
             self.assertIn(("orders", "stale", "30000"), session.execute(STATES))

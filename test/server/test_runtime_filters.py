@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-import time
 import unittest
 
 from test.harness.cluster import temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection
+
+from .waiting import wait_until_blocked
 
 SETTINGS = {
     "session_preload_libraries": "pg_cbo",
@@ -38,19 +39,13 @@ def is_filtered(session: Connection, query: str) -> bool:
 
 
 class RuntimeFilterTest(unittest.TestCase):
-    def wait_until_blocked(self, observer: Connection, pid: int) -> None:
-        deadline = time.monotonic() + 60
-        while observer.value(f"SELECT cardinality(pg_blocking_pids({pid}))") == "0":
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
-
     def check_rechecked_rows(self, reader: Connection, writer: Connection) -> None:
         self.assertTrue(is_filtered(reader, LOCKING))
         writer.execute("BEGIN")
         writer.execute("UPDATE sale SET amount = CASE id WHEN 1 THEN 7 ELSE 0 END WHERE item = 1")
         pid = int(reader.value("SELECT pg_backend_pid()"))
         reader.send(LOCKING)
-        self.wait_until_blocked(writer, pid)
+        wait_until_blocked(writer, pid)
         writer.execute("COMMIT")
         rows = [tuple(row) for row in reader.receive()]
         self.assertEqual(len(rows), 200 - 19)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import json
-import time
 import unittest
-from collections.abc import Callable
 
 from test.harness.cluster import Cluster, temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection, DatabaseError, quote_literal
 from test.harness.shards import Link, link_to
 
-PATIENCE_SECONDS = 60
+from .waiting import PATIENCE_SECONDS, wait_for_value
+
 OPTIONS = f"-c client_min_messages=error -c statement_timeout={PATIENCE_SECONDS}s -c jit=off"
 SHARD_ROWS = 40000
 COLUMNS = "id int, customer int, region text, amount int"
@@ -102,12 +101,6 @@ class ShardsTest(unittest.TestCase):
         with self.assertRaises(DatabaseError) as caught:
             self.session.execute(sql)
         return caught.exception
-
-    def wait_until(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.02)
 
     def test_shards_send_sketches_that_merge(self) -> None:
         rows = self.bytes_moved_by("SELECT * FROM orders_0")
@@ -237,12 +230,12 @@ class ShardsTest(unittest.TestCase):
         self.shard.execute("BEGIN; LOCK orders")
         self.session.send("SELECT cbo.analyze('orders')")
         waiters = "SELECT count(*) FROM pg_locks WHERE NOT granted"
-        self.wait_until(lambda: self.shard.value(waiters) == "1")
+        wait_for_value(self.shard, waiters, "1")
         self.session.cancel()
         with self.assertRaises(DatabaseError) as caught:
             self.session.receive()
         self.assertEqual(caught.exception.sqlstate, "57014")
-        self.wait_until(lambda: self.shard.value(waiters) == "0")
+        wait_for_value(self.shard, waiters, "0")
         self.assertEqual(self.session.execute(SUMMARY), before)
 
     def test_an_unreachable_shard_loses_no_statistics(self) -> None:

@@ -13,7 +13,7 @@ from test.harness.cluster import Cluster, temporary_cluster
 from test.harness.installation import find_installation
 from test.harness.libpq import Connection, DatabaseError
 
-from .shop import PATIENCE_SECONDS, wait_until
+from .waiting import PATIENCE_SECONDS, wait_until, wait_until_blocked
 
 ROWS = "SELECT coalesce(sum(rows), -1) FROM cbo.table_stats WHERE relation = 't'::regclass"
 
@@ -60,7 +60,7 @@ class StatisticsTest(unittest.TestCase):
 
     def start_and_block(self, session: Connection, sql: str) -> None:
         session.send(sql)
-        wait_until(self.connect(), f"pg_blocking_pids({session.backend_pid}) <> '{{}}'")
+        wait_until_blocked(self.connect(), session.backend_pid)
 
     def test_others_see_a_gather_when_it_commits(self) -> None:
         self.assertEqual(self.second.value(ROWS), "-1")

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-import time
 import unittest
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from test.harness import libpq, system
 from test.harness.cluster import THROWAWAY_SETTINGS, Cluster, temporary_cluster
 from test.harness.installation import find_installation
 
-HANG_SECONDS = 60
-POLL_SECONDS = 0.05
+from .waiting import wait_for, wait_for_value
+
 LIBRARY = "-c session_preload_libraries=pg_cbo -c cbo.autogather=off"
 SETTINGS = {
     "cbo.auto_analyze": None,
@@ -33,18 +32,6 @@ CRAWLING_ROWS = 100_000
 def value(session: libpq.Connection, query: str) -> str | None:
     rows = session.execute(query)
     return rows[0][0] if rows else None
-
-
-def wait_for(observe: Callable[[], object], expected: object) -> None:
-    deadline = time.monotonic() + HANG_SECONDS
-    while (seen := observe()) != expected:
-        if time.monotonic() > deadline:
-            raise AssertionError(f"still {seen!r}, not {expected!r}")
-        time.sleep(POLL_SECONDS)
-
-
-def wait_for_value(session: libpq.Connection, query: str, expected: str | None) -> None:
-    wait_for(lambda: value(session, query), expected)
 
 
 def rows_of(table: str) -> str:
