@@ -8,16 +8,10 @@ from pathlib import Path
 
 from bench.paths import WORKLOADS_VARIABLE, default_workloads
 from bench.server import CONFIGURATIONS
+from compare.command import parse_setting
 from test.harness.installation import SUPPORTED_VERSIONS
 
 DEFAULT_VERSION = 18
-
-
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise argparse.ArgumentTypeError(f'"{text}" is not NAME=VALUE')
-    return name, value
 
 
 def _seconds(text: str) -> float:
@@ -71,7 +65,7 @@ def _add_server(parser: argparse.ArgumentParser) -> None:
     add("--config", choices=CONFIGURATIONS, default="tuned", help="its settings (default: tuned)")
     add(
         "--set",
-        type=_setting,
+        type=parse_setting,
         action="append",
         default=[],
         metavar="NAME=VALUE",

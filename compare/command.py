@@ -41,9 +41,9 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f'"{text}" is not a positive number of seconds')
 
 
-def _setting(text: str) -> tuple[str, str]:
+def parse_setting(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
-    if not equals:
+    if not name.strip() or not equals:
         raise argparse.ArgumentTypeError(f'"{text}" is not NAME=VALUE')
     return name.strip(), value.strip()
 
@@ -73,7 +73,7 @@ def _parse_arguments() -> argparse.Namespace:
     )
     add(
         "--set",
-        type=_setting,
+        type=parse_setting,
         action="append",
         default=[],
         metavar="NAME=VALUE",
