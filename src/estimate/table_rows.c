@@ -67,7 +67,8 @@ table_current_stats(PlannerInfo *root, RelOptInfo *rel, double *rows)
 	table_close(table, NoLock);
 	if (is_outgrown || (stats->rows == 0 && pages > 0))
 		return NULL;
-	*rows = stats->pages > 0 ? stats->rows * pages / stats->pages : 0;
+	*rows = stats->pages > 0 ? stats->rows * freshness_comparable_pages(stats, pages) / stats->pages
+	                         : 0;
 	return stats;
 }
 

@@ -198,6 +198,7 @@ stats_encode_table(StringInfo out, const TableSummary *summary)
 {
 	PUT(out, summary->stats.rows);
 	PUT(out, summary->stats.pages);
+	PUT(out, summary->stats.spare_pages);
 	PUT(out, summary->stats.raw_bytes);
 	PUT(out, summary->stats.total_bytes);
 	PUT(out, summary->stats.sample_rows);
@@ -224,6 +225,7 @@ stats_decode_table(const Piece *piece, TableSummary *summary)
 	summary->stats.gathered_at = piece->label.gathered_at;
 	GET(&reader, summary->stats.rows);
 	GET(&reader, summary->stats.pages);
+	GET(&reader, summary->stats.spare_pages);
 	GET(&reader, summary->stats.raw_bytes);
 	GET(&reader, summary->stats.total_bytes);
 	GET(&reader, summary->stats.sample_rows);

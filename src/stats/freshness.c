@@ -63,12 +63,20 @@ freshness_reason_text(FreshnessReason reason)
 	return texts[reason];
 }
 
+double
+freshness_comparable_pages(const TableStats *stats, double pages)
+{
+	return pages > 0 && pages < stats->pages ? fmin(pages + stats->spare_pages, stats->pages)
+	                                         : pages;
+}
+
 /* One page is allowed for: a single row can add it. */
 static double
 resized_share(const TableStats *stats, double pages)
 {
 	if (stats->pages == 0)
 		return pages;
+	pages = freshness_comparable_pages(stats, pages);
 	return fmax(fabs(pages - stats->pages) - 1, 0) / fmax(fmin(pages, stats->pages), 1);
 }
 
@@ -86,7 +94,7 @@ written_share(const WriteCounts *counts, const WriteMark *mark, double rows)
 static double
 recounted_share(const TableStats *stats, const FormData_pg_class *class)
 {
-	if (class->reltuples < 0 || class->relpages < (int32) stats->pages)
+	if (class->reltuples < 0 || freshness_comparable_pages(stats, class->relpages) < stats->pages)
 		return 0;
 	return fabs(class->reltuples - stats->rows) / fmax(stats->rows, 1);
 }

@@ -68,6 +68,9 @@ extern TableFreshness freshness_of_table(Oid relid);
 extern const char *freshness_state_name(FreshnessState state);
 extern const char *freshness_reason_text(FreshnessReason reason);
 
+/* The table's present pages, and the spare ones that vacuum has cut off since it was gathered. */
+extern double freshness_comparable_pages(const TableStats *stats, double pages);
+
 /*
  * Has the table, which now has these pages, changed so much that planning is better off without the
  * statistics? Then they are stale too.

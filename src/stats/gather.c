@@ -22,6 +22,9 @@
 #include "stats/progress.h"
 #include "stats/rollup.h"
 
+/* From PostgreSQL 16 on, a load extends a table by up to this many pages at a time. */
+#define MOST_SPARE_PAGES 64
+
 typedef struct Output
 {
 	Relation table;
@@ -83,6 +86,27 @@ stats_digest_shape(Relation table, const Bitmapset *attnums)
 	                     .nshares = 1};
 }
 
+static BlockNumber
+count_spare_pages(Relation table, BlockNumber pages)
+{
+	BlockNumber spare = 0;
+
+	while (table->rd_tableam == GetHeapamTableAmRoutine() && spare < Min(pages, MOST_SPARE_PAGES))
+	{
+		Buffer buffer = ReadBuffer(table, pages - spare - 1);
+
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+
+		bool is_unused = PageIsNew(BufferGetPage(buffer));
+
+		UnlockReleaseBuffer(buffer);
+		if (!is_unused)
+			break;
+		spare++;
+	}
+	return spare;
+}
+
 TableSummary
 stats_begin_summary(Relation table)
 {
@@ -93,6 +117,7 @@ stats_begin_summary(Relation table)
 	if (!RELKIND_HAS_STORAGE(table->rd_rel->relkind))
 		return summary;
 	summary.stats.pages = RelationGetNumberOfBlocks(table);
+	summary.stats.spare_pages = count_spare_pages(table, summary.stats.pages);
 	summary.stats.total_bytes = (double) DatumGetInt64(
 	    OidFunctionCall1(F_PG_TABLE_SIZE, ObjectIdGetDatum(RelationGetRelid(table))));
 	return summary;

@@ -28,7 +28,8 @@ typedef struct TableStats
 {
 	Oid relid;
 	double rows;
-	BlockNumber pages; /* of the heap when it was read */
+	BlockNumber pages;       /* of the heap when it was read */
+	BlockNumber spare_pages; /* the last of those, which a load added and never used */
 	double raw_bytes;
 	double total_bytes;
 	int sample_rows; /* equal to rows when the sample is the whole table */
