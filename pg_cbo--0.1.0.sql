@@ -1,5 +1,22 @@
 \echo Use "CREATE EXTENSION pg_cbo" to load this file. \quit
 
+-- CREATE EXTENSION takes any schema of this name. Whoever made it could overload pg_cbo's functions
+-- there, and so run code as their callers.
+DO $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_catalog.pg_namespace n, pg_catalog.pg_roles r
+               WHERE n.nspname OPERATOR(pg_catalog.=) 'cbo' AND r.oid OPERATOR(pg_catalog.=) n.nspowner
+                 AND (NOT (r.rolsuper OR r.rolname OPERATOR(pg_catalog.=) session_user)
+                      OR n.oid OPERATOR(pg_catalog.=) ANY (SELECT pronamespace FROM pg_catalog.pg_proc)
+                      OR n.oid OPERATOR(pg_catalog.=) ANY (SELECT oprnamespace FROM pg_catalog.pg_operator)))
+    THEN
+        RAISE 'schema "cbo" exists, and has functions or an owner that is no superuser'
+            USING ERRCODE = 'duplicate_schema',
+                  HINT = 'Drop it or, if it is empty, make a superuser its owner.';
+    END IF;
+END
+$$;
+
 GRANT USAGE ON SCHEMA cbo TO PUBLIC;
 
 -- Statistics: the type cbo.hll

@@ -169,3 +169,16 @@ DROP SCHEMA regress_one, regress_two CASCADE;
 DROP OWNED BY regress_cbo_clerk, regress_cbo_boss;
 DROP ROLE regress_cbo_clerk, regress_cbo_boss;
 \i :teardown
+
+-- The extension does not move into a schema that another role has prepared.
+SET client_min_messages = error;
+\set VERBOSITY terse
+DROP SCHEMA IF EXISTS cbo;
+CREATE ROLE regress_cbo_squatter;
+CREATE SCHEMA cbo AUTHORIZATION regress_cbo_squatter;
+CREATE EXTENSION pg_cbo;
+ALTER SCHEMA cbo OWNER TO CURRENT_USER;
+CREATE FUNCTION cbo.analyze(text) RETURNS int RETURN 1;
+CREATE EXTENSION pg_cbo;
+DROP SCHEMA cbo CASCADE;
+DROP ROLE regress_cbo_squatter;
