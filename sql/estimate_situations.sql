@@ -91,6 +91,17 @@ ALTER TABLE clicks ALTER visitor SET STATISTICS 1;
 CALL gather('clicks');
 SELECT accuracy('SELECT visitor FROM clicks GROUP BY visitor');
 
+-- Two columns have nearly as many combinations as the table has rows.
+CREATE TABLE visits AS SELECT i % 499 AS page, i % 503 AS visitor FROM generate_series(1, 50000) AS i;
+CALL gather('visits');
+SELECT accuracy('SELECT page, visitor FROM visits GROUP BY 1, 2');
+
+-- Vacuum cuts off the pages that a load added and never used.
+CREATE TABLE loaded AS SELECT i AS id FROM generate_series(1, 16000) AS i;
+CALL gather('loaded');
+VACUUM loaded;
+SELECT estimate('TABLE loaded'), state FROM cbo.table_stats WHERE relation = 'loaded'::regclass;
+
 -- Under a LIMIT, the matching rows lie at the far end of the index that gives the order.
 CREATE TABLE posts AS SELECT i AS id, i / 100 AS thread FROM generate_series(1, 200000) AS i;
 ALTER TABLE posts ADD PRIMARY KEY (id);

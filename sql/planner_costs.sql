@@ -66,6 +66,11 @@ SET random_page_cost = 4;
 SELECT cost(:'lookup') = :stock_cost;
 RESET random_page_cost;
 
+-- That does not make an index the way to read most of a table.
+SELECT most, node ->> 'Algorithm'
+FROM unnest(ARRAY[1000, 19000]) AS most,
+     nodes(format('SELECT * FROM games WHERE id < %s AND score = 3', most)) AS node;
+
 -- Costing by rows alone takes no account of memory.
 SET cbo.costmodel_extended = off;
 SELECT cost(:'lookup') = :stock_cost;

@@ -59,6 +59,16 @@ FROM unnest(ARRAY['JOIN customers c ON c.id = o.customer AND o.batch = 1 AND o.i
      format('SELECT sum(o.id + c.region) FROM lines o %s WHERE %s', joined, :'blind') AS query;
 DROP TABLE lines;
 
+-- A plan that is to stop early gives way when its rows do not come. Here the sum is never odd.
+CREATE INDEX orders_in_order ON orders (id);
+\set hopeless 'SELECT o.id FROM orders o JOIN customers c ON c.id = o.customer '
+\set hopeless :hopeless 'WHERE c.region < 3 AND (o.id + c.id) % 2 >= 1 ORDER BY o.id LIMIT 3'
+SET cbo.estimate_factor = 1;
+SELECT algorithms(:'hopeless'), algorithms_run(:'hopeless'), fate(:'hopeless'), is_right(:'hopeless');
+SELECT fate(replace(:'hopeless', '>= 1', '< 1')), is_right(replace(:'hopeless', '>= 1', '< 1'));
+SET cbo.estimate_factor = 0.01;
+DROP INDEX orders_in_order;
+
 -- With good estimates nothing happens.
 SELECT fate('SELECT sum(o.id + c.region) FROM orders o JOIN customers c ON c.id = o.customer')
 FROM set_config('cbo.estimate_factor', '1', true);

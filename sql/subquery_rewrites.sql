@@ -73,6 +73,13 @@ SELECT try('SELECT id, (SELECT 1 FROM sales WHERE shop = id HAVING max(units) IS
 SELECT try('SELECT id, (SELECT CASE count(*) WHEN 0 THEN -1 ELSE 12 / count(*) END
                         FROM sales WHERE shop = id) FROM shops');
 SELECT try('SELECT id FROM shops WHERE (SELECT count(*) FROM sales WHERE shop = id) = 0');
+
+-- Where a count of 0 fails the comparison, the join is an inner one.
+SELECT test, try(query), plan_has(query, 'Left|Right')
+FROM unnest(ARRAY['%s > 1', '0 < %s', '%s <> 0', '%s < 2', '%s <> 1', '%s > id', '%s > 1 OR id = 3'])
+     AS test,
+     format('SELECT id FROM shops WHERE ' || test, '(SELECT count(units) FROM sales WHERE shop = id)')
+     AS query;
 SELECT try('SELECT id FROM shops WHERE (SELECT sum(units) FROM sales WHERE shop = id) IS NULL');
 SELECT try('SELECT id FROM shops WHERE id < (SELECT sum(units) FROM sales WHERE shop = id)');
 

@@ -18,8 +18,15 @@ typedef struct ValueCount
 	uint32 rows; /* 0 if the slot is free */
 } ValueCount;
 
-double
-count_distinct(const SampleColumn *const *columns, int ncolumns, const uint16 *rows, int nrows)
+typedef struct Census
+{
+	int rows;
+	int distinct;
+	int singles;
+} Census;
+
+static Census
+take_census(const SampleColumn *const *columns, int ncolumns, const uint16 *rows, int nrows)
 {
 	uint32 mask = pg_nextpower2_32(2 * Min(nrows, MOST_ROWS) + 1) - 1;
 	ValueCount *values = palloc0(sizeof(ValueCount) * (mask + 1));
@@ -52,5 +59,29 @@ count_distinct(const SampleColumn *const *columns, int ncolumns, const uint16 *r
 	}
 	pfree(values);
 	pfree(seen);
-	return count >= FEWEST_ROWS && singles <= MOST_UNSEEN_SHARE * count ? distinct + singles : 0;
+	return (Census){count, distinct, singles};
+}
+
+double
+count_distinct(const SampleColumn *const *columns, int ncolumns, const uint16 *rows, int nrows)
+{
+	Census seen = take_census(columns, ncolumns, rows, nrows);
+
+	return seen.rows >= FEWEST_ROWS && seen.singles <= MOST_UNSEEN_SHARE * seen.rows
+	           ? seen.distinct + seen.singles
+	           : 0;
+}
+
+/* The estimator of Haas and Stokes, as in ANALYZE, with one more repeat than the sample has. */
+double
+least_distinct_in_table(const SampleColumn *const *columns, int ncolumns, int nrows,
+                        double table_rows)
+{
+	Census seen = take_census(columns, ncolumns, NULL, nrows);
+	double singles = Max(seen.singles - 2, 0);
+
+	if (seen.rows < FEWEST_ROWS)
+		return 0;
+	return (double) seen.rows * seen.distinct /
+	       (seen.rows - singles + singles * seen.rows / Max(table_rows, seen.rows));
 }

@@ -11,4 +11,8 @@
 extern double count_distinct(const SampleColumn *const *columns, int ncolumns, const uint16 *rows,
                              int nrows);
 
+/* A cautious count for the whole table, from the sample's first rows. 0 if those are too few. */
+extern double least_distinct_in_table(const SampleColumn *const *columns, int ncolumns, int nrows,
+                                      double table_rows);
+
 #endif

@@ -28,6 +28,7 @@ typedef struct Observation
 
 typedef struct Observations
 {
+	bool limit_came_late; /* a plan that was to stop early went on and on */
 	int count;
 	Observation items[MAX_OBSERVATIONS];
 } Observations;

@@ -19,6 +19,7 @@
 #include "rewrite/not_null.h"
 #include "rewrite/sublinks.h"
 #include "rewrite/total_calls.h"
+#include "trees/constants.h"
 
 typedef struct SumKind
 {
@@ -158,13 +159,6 @@ make_arm(Node *condition, Node *result)
 	return arm;
 }
 
-static Node *
-zero_count(void)
-{
-	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false,
-	                          FLOAT8PASSBYVAL);
-}
-
 /* How many values a row of the view stands for. */
 static Node *
 count_in_group(const Rollup *rollup, Node *argument)
@@ -190,10 +184,10 @@ count_in_group(const Rollup *rollup, Node *argument)
 
 	/* The value may be one that the FILTER keeps from being computed. */
 	if (rollup->stored_filter != NULL)
-		arms = lcons(make_arm(make_call(F_INT8EQ, list_make2(copyObjectImpl(rows), zero_count())),
-		                      zero_count()),
+		arms = lcons(make_arm(make_call(F_INT8EQ, list_make2(copyObjectImpl(rows), make_bigint(0))),
+		                      make_bigint(0)),
 		             arms);
-	return make_case(INT8OID, arms, zero_count());
+	return make_case(INT8OID, arms, make_bigint(0));
 }
 
 static Node *sum_in_group(const Rollup *rollup, const SumKind *kind, Node *argument);
@@ -267,7 +261,7 @@ roll_up_count(const Rollup *rollup, Node *argument)
 	CoalesceExpr *total = makeNode(CoalesceExpr);
 
 	total->coalescetype = INT8OID;
-	total->args = list_make2(add_up(rollup, count, INT8OID), zero_count());
+	total->args = list_make2(add_up(rollup, count, INT8OID), make_bigint(0));
 	total->location = -1;
 	return (Node *) total;
 }

@@ -243,16 +243,22 @@ page_reading_cost(const ScanEstimate *scan)
 }
 
 double
+sequential_scan_cost(PlannerInfo *root, const ScanEstimate *scan)
+{
+	return page_reading_cost(scan) +
+	       scan->table_rows *
+	           (SCAN_ROW - LIST_ROW + deform_cost(scan->rel) + filter_cost(root, scan->rel));
+}
+
+double
 scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 {
-	const RelOptInfo *rel = path->parent;
 	IndexPath *index_path = index_path_of(path);
 
 	if (compat_path_is_disabled(path))
 		return AVOIDED_METHOD;
 	if (path->pathtype == T_SeqScan)
-		return page_reading_cost(scan) +
-		       scan->table_rows * (SCAN_ROW - LIST_ROW + deform_cost(rel) + filter_cost(root, rel));
+		return sequential_scan_cost(root, scan);
 	if (index_path == NULL)
 		return path->total_cost * NANOSECONDS_PER_COST_UNIT + network_cost(path);
 

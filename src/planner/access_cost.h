@@ -14,6 +14,7 @@ typedef struct ProbeSource
 
 /* Of a path that takes no parameters from a join. */
 extern double scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path);
+extern double sequential_scan_cost(PlannerInfo *root, const ScanEstimate *scan);
 extern double cheapest_scan_cost(PlannerInfo *root, const ScanEstimate *scan);
 
 /* Sums a cost over the leaves of an append relation. */

@@ -281,7 +281,8 @@ supply_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnu
 }
 
 void
-lower_distinct_count(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, double ndv)
+bound_distinct_count(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, double least,
+                     double most)
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 	Planning *planning = current_planning();
@@ -294,7 +295,11 @@ lower_distinct_count(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, doub
 	get_atttypetypmodcoll(rte->relid, attnum, &type, &typmod, &collation);
 	examine_variable(root, (Node *) makeVar((int) rel->relid, attnum, type, typmod, collation, 0),
 	                 0, &known);
-	if (ndv * NDV_TOLERANCE < get_variable_numdistinct(&known, &is_guess))
+
+	double theirs = get_variable_numdistinct(&known, &is_guess);
+	double ndv = Min(Max(theirs, least), most);
+
+	if (ndv * NDV_TOLERANCE < theirs || ndv > theirs * NDV_TOLERANCE)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(planning->context);
 		SuppliedColumn *column = palloc(sizeof(SuppliedColumn));

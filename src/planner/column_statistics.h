@@ -8,7 +8,8 @@
 extern bool supply_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
                                      VariableStatData *column);
 
-/* From now on PostgreSQL takes the column to have no more distinct values than this. */
-extern void lower_distinct_count(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum, double ndv);
+/* From now on PostgreSQL takes the column's distinct values to lie within these bounds. */
+extern void bound_distinct_count(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum,
+                                 double least, double most);
 
 #endif

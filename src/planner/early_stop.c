@@ -17,11 +17,13 @@
 #include "utils/selfuncs.h"
 
 #include "compat.h"
+#include "estimate/observed_rows.h"
 #include "planner/access_cost.h"
 #include "planner/early_stop.h"
 #include "planner/ordered_scan.h"
 #include "planner/problem_builder.h"
 #include "search/pipeline.h"
+#include "settings.h"
 
 /* Rows are not spread evenly over a pipeline's work: it is charged this many times its share. */
 #define CAUTION 3.0
@@ -34,6 +36,9 @@
 
 /* Nanoseconds for a bounded sort to turn one row away. */
 #define TOP_N_ROW_COST 40.0
+
+/* No pipeline is completed that a top-N filter would have to cut to less than this share. */
+#define TOP_N_BEST_CASE 0.05
 
 /* Up to this many relations, each is tried as the first input of an unordered pipeline. */
 #define MAX_RELS_TRIED_FIRST 8
@@ -55,13 +60,41 @@ typedef struct PipelineSearch
 	const JoinTree *best;
 	double wanted_share; /* of the join's rows */
 	double time_to_beat;
+	RelSet top_n_rels; /* that supply the sort keys, if a top-N filter will use them */
 	Proposal *winner;
 } PipelineSearch;
 
+/* A join to a relation that supplies none of the columns adds no group. */
+static double
+count_groups(const JoinProblem *problem, const JoinTree *tree, List *columns)
+{
+	bool is_partial;
+	RelSet needed =
+	    problem_rels_of(problem, pull_varnos(problem->root, (Node *) columns), &is_partial);
+	double rows = tree->rows;
+
+	while (tree->rel < 0 && !relset_is_empty(needed))
+	{
+		tree = relset_is_subset(needed, tree->outer->set) ? tree->outer : tree->inner;
+		if (!relset_is_subset(needed, tree->set))
+			break;
+		rows = Min(rows, tree->rows);
+	}
+	return estimate_num_groups(problem->root, columns, rows, NULL, NULL);
+}
+
+static bool
+limit_came_late(void)
+{
+	return current_observations != NULL && current_observations->limit_came_late;
+}
+
 /* The share of the join's rows that the query is expected to fetch. */
 static double
-wanted_share(PlannerInfo *root, double rows)
+wanted_share(const JoinProblem *problem, const JoinTree *best)
 {
+	const PlannerInfo *root = problem->root;
+	double rows = best->rows;
 	Query *query = root->parse;
 	double wanted = root->tuple_fraction;
 	List *grouping = query->groupClause != NIL ? query->groupClause : query->distinctClause;
@@ -74,8 +107,7 @@ wanted_share(PlannerInfo *root, double rows)
 	if (wanted < 1)
 		return wanted;
 	if (grouping != NIL)
-		rows = estimate_num_groups(root, get_sortgrouplist_exprs(grouping, query->targetList), rows,
-		                           NULL, NULL);
+		rows = count_groups(problem, best, get_sortgrouplist_exprs(grouping, query->targetList));
 	return Min(wanted / rows, 1);
 }
 
@@ -131,21 +163,41 @@ leading_columns(const JoinProblem *problem, RelSet set, int most)
 
 /* An incremental sort reads on to the end of the last group of equal leading keys. */
 static double
-share_read(const PipelineSearch *search, const JoinTree *first, int nkeys)
+group_share(const PipelineSearch *search, const JoinTree *first, int nkeys)
 {
 	PlannerInfo *root = search->problem->root;
-	double share = search->wanted_share + 1 / first->rows;
 
-	if (nkeys < list_length(root->query_pathkeys))
-	{
-		List *columns = leading_columns(search->problem, first->set, nkeys);
+	if (nkeys == list_length(root->query_pathkeys))
+		return 0;
 
-		if (!enable_incremental_sort || columns == NIL)
-			return 1;
-		share += 1 / estimate_num_groups(root, columns, Min(first->rows, search->best->rows), NULL,
-		                                 NULL);
-	}
-	return Min(share * CAUTION, 1);
+	List *columns = leading_columns(search->problem, first->set, nkeys);
+
+	if (!enable_incremental_sort || columns == NIL)
+		return 1;
+	return 1 / estimate_num_groups(root, columns, Min(first->rows, search->best->rows), NULL, NULL);
+}
+
+static RelSet
+rels_of_leading_columns(const JoinProblem *problem, const List *columns)
+{
+	RelSet rels = RELSET_EMPTY;
+	const ListCell *cell;
+
+	foreach (cell, columns)
+		relset_add(&rels, problem->rel_of_relid[lfirst_node(Var, cell)->varno]);
+	return rels;
+}
+
+static RelSet
+rels_for_top_n_filter(const JoinProblem *problem, RelSet all)
+{
+	const PlannerInfo *root = problem->root;
+	List *columns = leading_columns(problem, all, -1);
+
+	if (!cbo_top_n_filter || root->limit_tuples < 1 ||
+	    list_length(columns) < list_length(root->query_pathkeys))
+		return RELSET_EMPTY;
+	return rels_of_leading_columns(problem, columns);
 }
 
 static Reach
@@ -178,12 +230,15 @@ static void
 try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, int nkeys,
              List *sort_keys)
 {
-	double share = share_read(search, first, nkeys);
+	Demand demand = {search->wanted_share, group_share(search, first, nkeys), search->top_n_rels,
+	                 CAUTION};
+	double share = (demand.wanted_share + 1 / first->rows + demand.group_share) * CAUTION;
 
 	if (share >= 1 || startup >= search->time_to_beat)
 		return;
 
-	double affordable = startup + (search->time_to_beat - startup) / share;
+	double least_share = relset_is_empty(demand.sort_keys) ? share : share * TOP_N_BEST_CASE;
+	double affordable = startup + (search->time_to_beat - startup) / least_share;
 	const JoinTree *tree = pipeline_complete(search->request, first, search->best, affordable);
 
 	if (tree == NULL)
@@ -192,12 +247,17 @@ try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, int 
 	double wasted = pipeline_wasted_cost(search->request->graph, tree, first);
 	Reach reach = observed_reach(search, first);
 
-	if (nkeys == 1 && list_length(search->problem->root->query_pathkeys) > 1)
+	if (nkeys == 1 && demand.group_share > 0)
+	{
+		demand.group_share = Max(demand.group_share, reach.of_result / CAUTION);
 		share = Max(share, reach.of_result);
+	}
 
-	double time = startup + share * (tree->cost - startup);
+	double time = pipeline_expected_cost(tree, first, startup, &demand);
 
-	if (reach.of_table > LEAST_LATE_SHARE)
+	if (limit_came_late())
+		time = Max(time, wasted);
+	else if (reach.of_table > LEAST_LATE_SHARE)
 		time = Max(time, reach.of_table * wasted);
 	if (time >= search->time_to_beat || !is_worst_case_bearable(search, wasted, share, reach))
 		return;
@@ -272,11 +332,9 @@ try_sorting_subtrees(PipelineSearch *search, const JoinTree *tree)
 static void
 try_sorting_less(PipelineSearch *search, const JoinTree *tree)
 {
-	RelSet needed = RELSET_EMPTY;
-	ListCell *cell;
+	RelSet needed =
+	    rels_of_leading_columns(search->problem, leading_columns(search->problem, tree->set, -1));
 
-	foreach (cell, leading_columns(search->problem, tree->set, -1))
-		relset_add(&needed, search->problem->rel_of_relid[lfirst_node(Var, cell)->varno]);
 	if (relset_is_empty(needed) || search->time_to_beat < LEAST_TIME_FOR_DETAIL)
 		return;
 	while ((tree = pipeline_shed(search->request, tree, needed)) != NULL)
@@ -288,21 +346,33 @@ propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
                    const SearchRequest *request, const JoinTree *best, double *expected_time)
 {
 	PlannerInfo *root = problem->root;
-	PipelineSearch search = {problem, estimator, request, best, 1, best->cost, NULL};
+	PipelineSearch search = {problem, estimator, request, best, 1, best->cost};
 	const JoinTree *driver = best;
 	bool is_partial;
 
 	problem_rels_of(problem, root->all_baserels, &is_partial);
 	if (is_partial || !request->model->extended)
 		return NULL;
-	search.wanted_share =
-	    wanted_share(root, best->rows) * estimate_join_doubt(estimator, best->set);
+	search.wanted_share = wanted_share(problem, best) * estimate_join_doubt(estimator, best->set);
 	if (search.wanted_share * CAUTION >= 1)
 		return NULL;
 	while (driver->rel < 0)
 		driver = driver->outer;
 	if (root->query_pathkeys != NIL)
+	{
 		search.time_to_beat += best->rows * TOP_N_ROW_COST;
+		search.top_n_rels = rels_for_top_n_filter(problem, best->set);
+	}
+	else if (best->cost < AVOIDED_METHOD)
+	{
+		/* With no order to keep, the best tree stops early too. */
+		Demand demand = {.wanted_share = search.wanted_share, .caution = CAUTION};
+		double startup = tree_startup_cost(best);
+
+		search.time_to_beat =
+		    Min(startup + pipeline_expected_cost(best, driver, 0, &demand), best->cost);
+		*expected_time = Min(*expected_time, search.time_to_beat);
+	}
 	for (int rel = 0; rel < problem->graph.nrels; rel++)
 		if (root->query_pathkeys != NIL || problem->graph.nrels <= MAX_RELS_TRIED_FIRST ||
 		    rel == driver->rel)

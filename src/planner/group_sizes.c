@@ -3,7 +3,8 @@
  *
  * PostgreSQL multiplies the distinct counts of a table's grouping columns, as if filters removed no
  * value and the columns were independent. It is given counts whose product is what the sample
- * shows.
+ * shows. It also takes several columns to have no more combinations than a tenth of the table's
+ * rows, unless one column alone has more. Where the sample shows more, one is said to.
  */
 #include "postgres.h"
 
@@ -15,6 +16,9 @@
 #include "estimate/distinct.h"
 #include "planner/column_statistics.h"
 #include "planner/group_sizes.h"
+
+/* Of the table's rows: PostgreSQL's ceiling on the combinations of several columns. */
+#define SERVERS_CEILING 0.1
 
 Bitmapset *
 grouping_columns(PlannerInfo *root, const RelOptInfo *rel)
@@ -35,6 +39,27 @@ grouping_columns(PlannerInfo *root, const RelOptInfo *rel)
 			attnums = bms_add_member(attnums, var->varattno);
 	}
 	return attnums;
+}
+
+/* "counts" are what the filters leave of each column, or 0. Grouping sets may use one alone. */
+static void
+lift_ceiling(PlannerInfo *root, const ScanEstimate *scan, const Bitmapset *attnums,
+             const SampleColumn *const *columns, const double *counts)
+{
+	int ncolumns = bms_num_members(attnums);
+	double product = 1;
+
+	if (root->parse->groupingSets != NIL || scan->sample->is_prefiltered)
+		return;
+	for (int i = 0; i < ncolumns; i++)
+		product *= counts[i] > 0 ? counts[i] : scan->table_rows;
+
+	double combinations = fmin(
+	    least_distinct_in_table(columns, ncolumns, scan->sample->nrows, scan->table_rows), product);
+
+	if (combinations > scan->table_rows * SERVERS_CEILING)
+		bound_distinct_count(root, scan->rel, (AttrNumber) bms_next_member(attnums, -1),
+		                     combinations, INFINITY);
 }
 
 void
@@ -74,6 +99,8 @@ size_groups(PlannerInfo *root, const ScanEstimate *scan, const uint16 *rows, int
 	{
 		attnum = bms_next_member(attnums, attnum);
 		if (counts[i] > 0)
-			lower_distinct_count(root, scan->rel, (AttrNumber) attnum, pow(counts[i], exponent));
+			bound_distinct_count(root, scan->rel, (AttrNumber) attnum, 0, pow(counts[i], exponent));
 	}
+	if (ncolumns > 1 && joint == 0)
+		lift_ceiling(root, scan, attnums, columns, counts);
 }

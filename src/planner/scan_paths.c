@@ -10,12 +10,16 @@
 #include "compat.h"
 #include "estimate/arithmetic.h"
 #include "estimate/table.h"
+#include "planner/access_cost.h"
 #include "planner/page_cost.h"
 #include "planner/scan_paths.h"
 #include "statement/record.h"
 
 /* A smaller correction does not change how a table is best read, and its paths are kept. */
 #define REBUILD_FACTOR 2.0
+
+/* Through an index, a smaller share of a table is always read sooner than all of it in order. */
+#define SURELY_SELECTIVE 0.1
 
 /* The index whose paths are being rebuilt. Its cost function takes no argument of the caller's. */
 static amcostestimate_function *original_cost_functions;
@@ -158,6 +162,47 @@ record_scan(PlannerInfo *root, const ScanEstimate *scan)
 		record_arithmetic(root, scan->rel, scan_arithmetic(scan));
 }
 
+/*
+ * With pages priced as in memory, PostgreSQL would read most of a table through an index: it
+ * charges far too little for each entry. Such paths get the cost that pg_cbo's model gives them
+ * beside a sequential scan. Returns whether any did.
+ */
+static bool
+charge_for_long_index_scans(PlannerInfo *root, const ScanEstimate *scan)
+{
+	RelOptInfo *rel = scan->rel;
+	Path *sequential = NULL;
+	ListCell *cell;
+
+	if (random_page_cost >= current_planning()->user_settings.random_page_cost || !enable_seqscan ||
+	    rel->lateral_relids != NULL || !has_only_ordinary_paths(rel))
+		return false;
+	foreach (cell, rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		if (path->pathtype == T_SeqScan)
+			break;
+		if (path->pathtype != T_IndexScan || path->param_info != NULL ||
+		    ((const IndexPath *) path)->indexselectivity < SURELY_SELECTIVE)
+			continue;
+
+		double ratio = scan_path_cost(root, scan, path) / sequential_scan_cost(root, scan);
+
+		if (ratio <= 1)
+			continue;
+		if (sequential == NULL)
+			sequential = create_seqscan_path(root, rel, NULL, 0);
+		path->total_cost = Max(path->total_cost, sequential->total_cost * ratio);
+	}
+	if (sequential == NULL)
+		return false;
+
+	/* Not add_path(), which would free paths that others may refer to. */
+	rel->pathlist = lcons(sequential, rel->pathlist);
+	return true;
+}
+
 /* Returns whether the relation has new paths. */
 static bool
 apply_to_leaf(PlannerInfo *root, const ScanEstimate *scan)
@@ -170,11 +215,15 @@ apply_to_leaf(PlannerInfo *root, const ScanEstimate *scan)
 		rel->tuples = Max(scan->table_rows, 1);
 	set_rows(rel, scan->rows);
 	record_scan(root, scan);
-	if (!is_table || (factor < REBUILD_FACTOR && factor > 1 / REBUILD_FACTOR) ||
-	    !has_only_ordinary_paths(rel))
+	if (!is_table)
 		return false;
-	rebuild_table_paths(root, rel);
-	return true;
+
+	bool rebuilds =
+	    (factor >= REBUILD_FACTOR || factor <= 1 / REBUILD_FACTOR) && has_only_ordinary_paths(rel);
+
+	if (rebuilds)
+		rebuild_table_paths(root, rel);
+	return charge_for_long_index_scans(root, scan) || rebuilds;
 }
 
 static void

@@ -13,6 +13,7 @@ typedef struct Lesson
 {
 	uint64 serial; /* changes with the observations; 0 if they are not stored */
 	int rounds;
+	double patience; /* nanoseconds that a plan which is late for its LIMIT is still given */
 	int nabandoned;
 	uint64 abandoned[MOST_LESSON_ROUNDS]; /* shapes of plans that it never goes back to */
 	Observations observations;

@@ -183,7 +183,9 @@ describe_cause(const Run *run, const Alarm *alarm, TableMarks tables)
 
 	initStringInfo(&cause);
 	appendStringInfo(&cause, "%s %s", inputs[alarm->input->role],
-	                 alarm->is_out_of_memory ? "outgrew its memory" : "ran far past its estimate");
+	                 alarm->is_out_of_memory ? "outgrew its memory"
+	                 : alarm->is_late        ? "was far from filling its LIMIT in time"
+	                                         : "ran far past its estimate");
 	foreach (cell, run->query->plannedstmt->rtable)
 	{
 		const RangeTblEntry *rte = lfirst(cell);
@@ -231,7 +233,18 @@ reconsider(Run *run, const Alarm *alarm, Lesson *lesson)
 	uint64 shape = plan_shape(plan);
 	uint64 first_shape = plan_shape(run->query->plannedstmt);
 
+	double time = plan->planTree->total_cost * NANOSECONDS_PER_COST_UNIT;
+
 	overlay_end(overlay);
+
+	/* The next row may end the run. Waiting for as long as the other plan takes at most doubles it.
+	 */
+	if (alarm->is_late && shape != first_shape && alarm->work < time && !is_forced())
+	{
+		run->lesson->patience = time;
+		remember(run, run->lesson);
+		return WATCH_CARRY_ON;
+	}
 	if (shape != first_shape && was_abandoned(lesson, shape))
 	{
 		run->report.outcome = "carried on: the other plan has been tried";
@@ -270,18 +283,22 @@ answer_alarm(Run *run, const Alarm *alarm)
 		return WATCH_CARRY_ON;
 	if (run->lesson == NULL)
 		run->lesson = MemoryContextAllocZero(run->memory, sizeof(Lesson));
+	if (alarm->is_late && alarm->work < run->lesson->patience)
+		return WATCH_CARRY_ON;
 
 	Lesson lesson = *run->lesson;
 	Survey survey = survey_plan(run->query->planstate, alarm, &lesson.observations);
 	bool waits = survey.progress > MOST_PROGRESS && !run->has_waited;
 
+	survey.has_news |= alarm->is_late && !lesson.observations.limit_came_late;
+	lesson.observations.limit_came_late |= alarm->is_late;
 	run->has_waited |= waits;
 	if (!is_forced() && !alarm->is_out_of_memory && (!survey.has_news || waits))
 		return WATCH_CARRY_ON;
 	run->report.cause =
 	    MemoryContextStrdup(run->memory, describe_cause(run, alarm, survey.culprit));
 	run->report.counted_rows = (double) alarm->input->rows;
-	run->report.expected_rows = alarm->input->expected_rows;
+	run->report.expected_rows = alarm->input->expected_rows * alarm->input->wanted_share;
 	return reconsider(run, alarm, &lesson);
 }
 

@@ -93,6 +93,7 @@ add_input(Watch *watch, PlanState *node, InputRole role, double row_cost)
 	*input = (WatchedInput){.role = role,
 	                        .node = node,
 	                        .expected_rows = Max(node->plan->plan_rows, 1),
+	                        .wanted_share = 1,
 	                        .row_cost = row_cost};
 	watch->inputs = lappend(watch->inputs, input);
 	watch->nnodes = Max(watch->nnodes, node->plan->plan_node_id + 1);
@@ -129,9 +130,58 @@ add_hash_inputs(Watch *watch, PlanState *join)
 		input->fitting_rows = Max(fitting, input->expected_rows * FAR_OFF_IN_MEMORY);
 }
 
+/* The input that the node returns rows of before it has read them all, or NULL. */
+static PlanState *
+lazy_input(PlanState *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_SubqueryScanState:
+			return ((SubqueryScanState *) node)->subplan;
+		case T_AggState:
+			return ((Agg *) node->plan)->aggstrategy == AGG_SORTED ? outerPlanState(node) : NULL;
+		case T_GroupState:
+		case T_HashJoinState:
+		case T_IncrementalSortState:
+		case T_NestLoopState:
+		case T_ResultState:
+		case T_UniqueState:
+			return outerPlanState(node);
+		default:
+			return NULL;
+	}
+}
+
+/* The planner's costs say what share of the joins below a LIMIT it expected to run. */
+static void
+expect_early_stop(const Watch *watch, PlanState *limit, int first_input)
+{
+	PlanState *node = outerPlanState(limit);
+	ListCell *cell;
+
+	while (node != NULL && !IsA(node, NestLoopState) && !IsA(node, HashJoinState))
+		node = lazy_input(node);
+	if (node == NULL ||
+	    node->plan->total_cost <= Max(limit->plan->total_cost, node->plan->startup_cost))
+		return;
+
+	double share = Max(limit->plan->total_cost - node->plan->startup_cost, 0) /
+	               (node->plan->total_cost - node->plan->startup_cost);
+
+	for (; node != NULL; node = lazy_input(node))
+		for_each_from (cell, watch->inputs, first_input)
+		{
+			WatchedInput *input = lfirst(cell);
+
+			if (input->role == INPUT_LOOP_OUTER && input->node == node)
+				input->wanted_share = Max(share, 1 / input->expected_rows);
+		}
+}
+
 static void
 add_inputs(Watch *watch, PlanState *node)
 {
+	int first_input = list_length(watch->inputs);
 	ListCell *cell;
 
 	check_stack_depth();
@@ -143,12 +193,14 @@ add_inputs(Watch *watch, PlanState *node)
 		add_inputs(watch, ((SubPlanState *) lfirst(cell))->planstate);
 	foreach (cell, single_run_inputs(node))
 		add_inputs(watch, lfirst(cell));
+	if (IsA(node, LimitState))
+		expect_early_stop(watch, node, first_input);
 }
 
 static double
 tolerated_rows(const Watch *watch, const WatchedInput *input)
 {
-	return input->expected_rows * (watch->allowance > 0 ? FAR_OFF : 1);
+	return input->expected_rows * input->wanted_share * (watch->allowance > 0 ? FAR_OFF : 1);
 }
 
 static void
@@ -173,7 +225,8 @@ assess(const Watch *watch, Alarm *alarm)
 	foreach (cell, watch->inputs)
 	{
 		const WatchedInput *input = lfirst(cell);
-		double extra = ((double) input->rows - input->expected_rows) * input->row_cost;
+		double extra =
+		    ((double) input->rows - input->expected_rows * input->wanted_share) * input->row_cost;
 
 		alarm->work += (double) input->rows * input->row_cost;
 		if ((double) input->rows <= tolerated_rows(watch, input))
@@ -189,6 +242,9 @@ assess(const Watch *watch, Alarm *alarm)
 static WatchOrder
 raise_alarm(Watch *watch, Alarm *alarm, double extra_work)
 {
+	alarm->is_late =
+	    !alarm->is_out_of_memory && (double) alarm->input->rows * alarm->input->wanted_share <=
+	                                    tolerated_rows(watch, alarm->input);
 	alarm->can_stop = PG_exception_stack == watch->error_handler &&
 	                  error_context_stack == watch->error_context && InterruptHoldoffCount == 0 &&
 	                  plan_can_be_abandoned(watch->top);

@@ -22,6 +22,7 @@ typedef struct WatchedInput
 	InputRole role;
 	PlanState *node;
 	double expected_rows;
+	double wanted_share; /* of those, before a LIMIT above is to stop it */
 	double row_cost;     /* nanoseconds that each row causes */
 	double fitting_rows; /* of a build side that was planned to fit in memory; otherwise 0 */
 } WatchedInput;
@@ -40,6 +41,7 @@ typedef struct Alarm
 	const Watch *watch;
 	const WatchedInput *input; /* the one that has cost most beyond its estimate */
 	bool is_out_of_memory;
+	bool is_late; /* the input is within its estimate, but a LIMIT should have stopped it */
 	bool can_stop;
 	double work; /* nanoseconds so far, by the counts */
 } Alarm;

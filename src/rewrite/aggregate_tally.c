@@ -28,6 +28,7 @@
 
 #include "rewrite/aggregate_keys.h"
 #include "rewrite/aggregate_tally.h"
+#include "trees/constants.h"
 
 /* Below the largest bigint by more than float8's rounding. */
 #define SATURATION_THRESHOLD 9e18
@@ -58,8 +59,7 @@ integer_of_type(Oid type, int64 value)
 	if (type == NUMERICOID)
 		return (Expr *) makeConst(type, -1, InvalidOid, -1,
 		                          NumericGetDatum(int64_to_numeric(value)), false, false);
-	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
-	                          FLOAT8PASSBYVAL);
+	return (Expr *) make_bigint(value);
 }
 
 static Expr *

@@ -23,6 +23,7 @@
 #include "rewrite/harmless.h"
 #include "rewrite/sublinks.h"
 #include "rewrite/total_calls.h"
+#include "trees/constants.h"
 
 /* The columns of the joined groups, as the outer level sees them above the join. */
 typedef struct JoinedGroups
@@ -123,13 +124,6 @@ collect_aggregates(Node *node, List **aggregates)
 		return expression_tree_walker(node, collect_aggregates, aggregates);
 	*aggregates = list_append_unique(*aggregates, node);
 	return ((Aggref *) node)->agglevelsup > 0;
-}
-
-static Node *
-make_bigint(int64 value)
-{
-	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
-	                          FLOAT8PASSBYVAL);
 }
 
 static bool
@@ -313,7 +307,7 @@ replace_aggregates(Node *node, JoinedGroups *joined)
 		Node *column = joined_column(joined, list_length(correlation->equalities) +
 		                                         foreach_current_index(cell));
 
-		if (aggregate_is_count((Aggref *) node))
+		if (aggregate_is_count((Aggref *) node) && !correlation->zero_is_as_null)
 			column = make_conditional(has_match(joined), column, make_bigint(0));
 		else if (joined->needs_guard)
 			column = make_conditional(has_match(joined), column, NULL);

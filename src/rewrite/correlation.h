@@ -16,6 +16,7 @@ typedef struct Correlation
 	List *aggregates;
 	Node *result; /* an expression of the sublink over its aggregates; NULL for EXISTS and IN */
 	bool is_lateral;
+	bool zero_is_as_null; /* whoever reads the result rejects a count of 0, and NULL */
 } Correlation;
 
 /* NULL unless the sublink is correlated by equalities alone, and its groups are harmless. */

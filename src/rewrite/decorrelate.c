@@ -11,12 +11,15 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
 
 #include "rewrite/correlation.h"
 #include "rewrite/duplicates.h"
 #include "rewrite/harmless.h"
 #include "rewrite/sublinks.h"
+#include "rewrite/total_calls.h"
 #include "settings.h"
+#include "trees/constants.h"
 
 /* The last two are known as magic sets. */
 typedef enum Variant
@@ -159,6 +162,38 @@ describe(const QueryLevel *level, const SubLink *sublink, const FromClause *sour
 	                from_clause_names(level->query, from_clause_relids((Node *) source->items)));
 }
 
+/*
+ * Is the conjunct a strict comparison of the sublink's count with a constant, which 0 fails? A row
+ * without a group is then dropped whether it gets 0 or NULL, and with NULL the join is an inner
+ * one.
+ */
+static bool
+rejects_zero_count(const Site *site, const SubLink *sublink, const Correlation *correlation)
+{
+	if (site->conjunct == NULL || !site->is_harmless || !IsA(site->conjunct, OpExpr) ||
+	    correlation->result == NULL || !IsA(correlation->result, Aggref) ||
+	    !aggregate_is_count((Aggref *) correlation->result))
+		return false;
+
+	OpExpr comparison = *(const OpExpr *) site->conjunct;
+	ListCell *cell;
+
+	comparison.args = list_copy(comparison.args);
+	foreach (cell, comparison.args)
+	{
+		if (lfirst(cell) == sublink)
+			lfirst(cell) = make_bigint(0);
+		else if (!IsA(lfirst(cell), Const))
+			return false;
+	}
+
+	const Node *verdict = eval_const_expressions(NULL, (Node *) &comparison);
+
+	return op_strict(comparison.opno) && IsA(verdict, Const) &&
+	       (((const Const *) verdict)->constisnull ||
+	        !DatumGetBool(((const Const *) verdict)->constvalue));
+}
+
 /* NULL if the sublink stays. */
 static Node *
 replace_sublink(Site *site, const SubLink *sublink)
@@ -189,6 +224,7 @@ replace_sublink(Site *site, const SubLink *sublink)
 		return correlation_as_in(correlation, site->null_is_false);
 	if (site->is_conditional && sublink->subLinkType == EXPR_SUBLINK)
 		rewrite_doubt_gain(level);
+	correlation->zero_is_as_null = rejects_zero_count(site, sublink, correlation);
 	if (level->variant == GROUP_OF_EACH_ROW)
 		correlation_make_lateral(correlation);
 	if (is_restricted)

@@ -30,6 +30,7 @@
 #include "rewrite/rough_size.h"
 #include "rewrite/sublinks.h"
 #include "settings.h"
+#include "trees/constants.h"
 
 /* A literal or a parameter, without the cast to bigint that the parser adds. */
 static Node *
@@ -65,8 +66,7 @@ rows_needed(const Query *query)
 		return copyObject(query->limitCount);
 	if (!is_literal_count(query->limitCount, &count) || pg_add_s64_overflow(count, offset, &count))
 		return NULL;
-	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(count), false,
-	                          FLOAT8PASSBYVAL);
+	return make_bigint(count);
 }
 
 /* Is each joined row one row of the result? */

@@ -55,6 +55,9 @@ static const Rewrite *const rewrites[] = {
 /* About the nanoseconds that planning takes for each entry of the range table. */
 #define PLANNING_TIME_PER_RELATION 40e3
 
+/* However dear the base form, trials end at this share of the best form's time. */
+#define MOST_EFFORT_SHARE 0.15
+
 /* A set of rewrites, or of the places where one is legal. Later places share the last bit. */
 typedef uint32 Choices;
 
@@ -223,12 +226,14 @@ repays_planning(const Contest *contest, const Form *rival)
 	int plannings = is_first ? 1 : contest->extra_plannings + 1;
 	double budget_share = is_first ? BUDGET_FOR_FIRST_TRIALS : BUDGET_FOR_FURTHER_TRIALS;
 	double expected_time = cost_of(contest, rival) * NANOSECONDS_PER_COST_UNIT;
+	double best_time = cost_of(contest, &contest->best) * NANOSECONDS_PER_COST_UNIT;
 	double planning_time = list_length(contest->original->rtable) * PLANNING_TIME_PER_RELATION;
 	double search_time = (double) current_planning()->steps_spent * SEARCH_STEP_NANOSECONDS;
 
 	return list_length(contest->tried_queries) < MOST_PLANNINGS_PER_REWRITE &&
 	       search_time <= cbo_planning_budget * 1e6 * budget_share &&
-	       planning_time * plannings < expected_time * EFFORT_SHARE;
+	       planning_time * plannings <
+	           Min(expected_time * EFFORT_SHARE, best_time * MOST_EFFORT_SHARE);
 }
 
 static bool

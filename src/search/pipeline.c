@@ -118,6 +118,67 @@ pipeline_complete(const SearchRequest *request, const JoinTree *first, const Joi
 	return tree->cost < max_cost ? tree : NULL;
 }
 
+/* A filter that keeps the best of rows in random order lets a logarithmic number of them pass. */
+static double
+share_past_top_n(double needed, double group_share)
+{
+	return needed * (1 + log1p(group_share / needed));
+}
+
+/*
+ * A stage runs until the narrowest stage from there on has yielded a row. The leading keys have no
+ * more values in the result than the narrowest stage of all has rows.
+ */
+double
+pipeline_expected_cost(const JoinTree *tree, const JoinTree *first, double startup,
+                       const Demand *demand)
+{
+	double narrowest = first->rows;
+	double cost = startup;
+
+	for (const JoinTree *stage = tree; stage != first; stage = stage->outer)
+		narrowest = fmin(narrowest, stage->rows);
+
+	double group_share = demand->group_share > 0 ? fmax(demand->group_share, 1 / narrowest) : 0;
+
+	narrowest = tree->rows;
+	for (const JoinTree *stage = tree;; stage = stage->outer)
+	{
+		narrowest = fmin(narrowest, stage->rows);
+
+		double share = demand->wanted_share + 1 / narrowest + group_share;
+
+		if (stage == first)
+			return cost + (first->cost - startup) * fmin(share * demand->caution, 1);
+		if (!relset_is_empty(demand->sort_keys) &&
+		    relset_is_subset(demand->sort_keys, stage->outer->set))
+		{
+			double needed = demand->wanted_share + 1 / fmin(narrowest, stage->outer->rows);
+
+			share = fmin(share, share_past_top_n(needed, group_share));
+		}
+		cost += (stage->cost - stage->outer->cost) * fmin(share * demand->caution, 1);
+	}
+}
+
+double
+tree_startup_cost(const JoinTree *tree)
+{
+	/* Building a hash table costs about as much again as its input's rows did. */
+	const double storing_factor = 2;
+	double startup = 0;
+	double whole = tree->cost;
+
+	for (; tree->rel < 0; tree = tree->outer)
+	{
+		if (tree->method == METHOD_HASH || tree->method == METHOD_LOOP)
+			startup += fmin(tree->inner->cost * storing_factor, tree->cost - tree->outer->cost);
+		else if (tree->method != METHOD_PROBE || tree->deduplicates)
+			return fmin(startup + tree->cost, whole);
+	}
+	return fmin(startup, whole);
+}
+
 double
 pipeline_wasted_cost(const JoinGraph *graph, const JoinTree *tree, const JoinTree *first)
 {

@@ -12,6 +12,23 @@
 extern const JoinTree *pipeline_complete(const SearchRequest *request, const JoinTree *first,
                                          const JoinTree *whole, double max_cost);
 
+/* How much of a pipeline's result is read. */
+typedef struct Demand
+{
+	double wanted_share;
+	double group_share; /* of one group of equal leading keys, if it must be read to its end */
+	RelSet sort_keys;   /* once these are joined a top-N filter drops rows; empty if none does */
+	double caution;     /* a factor on every share */
+} Demand;
+
+/* What the pipeline costs until the demand is met. "startup" is a part of the first input's cost.
+ */
+extern double pipeline_expected_cost(const JoinTree *tree, const JoinTree *first, double startup,
+                                     const Demand *demand);
+
+/* What any tree spends before its first row, on the inputs that it stores or sorts. */
+extern double tree_startup_cost(const JoinTree *tree);
+
 /* What a pipeline spends on its first input, and on rows that a later join drops. */
 extern double pipeline_wasted_cost(const JoinGraph *graph, const JoinTree *tree,
                                    const JoinTree *first);
