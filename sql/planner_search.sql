@@ -109,4 +109,15 @@ SET from_collapse_limit = 1;
 SELECT shape(:'nested') LIKE '%(b c)%';
 RESET from_collapse_limit;
 
+-- The right side of an outer join is probed as a whole, and each probe has its own few rows.
+CREATE TABLE person AS SELECT i AS id, i % 1000 AS club FROM generate_series(1, 10000) AS i;
+CREATE TABLE prize AS SELECT i AS id, i % 10000 AS person FROM generate_series(1, 20000) AS i;
+ALTER TABLE person ADD PRIMARY KEY (id);
+CREATE INDEX ON prize (person);
+CALL gather('person', 'prize');
+\set probed 'SELECT * FROM person a LEFT JOIN (prize p LEFT JOIN person b ON b.id = p.id) '
+\set probed :probed 'ON p.person = a.id AND coalesce(b.club, 0) >= 0 WHERE a.id < 10'
+SELECT max(rows::float8) < 100, work(:'probed') < 1000
+FROM jsonb_path_query(explained(:'probed'), 'lax $.Plan.**."Plan Rows"') AS rows;
+
 \i :teardown

@@ -216,6 +216,25 @@ SELECT fate(:'total'), is_right(:'total');
 SELECT fate(:'total');
 RESET ROLE;
 
+-- A correction after which the statement is far slower is undone, and none follows.
+CREATE TABLE knobs AS SELECT 2 AS kinds, 1 AS steps;
+\set tuned 'SELECT sum(o.id + c.region) FROM orders o JOIN customers c ON c.id = o.customer '
+\set tuned :tuned 'WHERE o.id % 100 < (SELECT max(kinds) FROM knobs, generate_series(1, steps))'
+CREATE FUNCTION expected_orders(query text) RETURNS float8 LANGUAGE sql AS $$
+    SELECT (node -> 'Rows')::float8 FROM nodes(query) AS node WHERE node ->> 'Alias' = 'o'
+$$;
+BEGIN;
+SET LOCAL cbo.force_rewrites = on;
+SET LOCAL cbo.estimate_factor = 0.01;
+ALTER TABLE orders DISABLE ROW LEVEL SECURITY;
+SELECT fate(:'tuned') LIKE '%ran again%';
+SELECT expected_orders(:'tuned') AS proven \gset
+UPDATE knobs SET kinds = 100, steps = 4000000;
+SELECT fate(:'tuned') LIKE '%ran again%';
+UPDATE knobs SET steps = 1;
+SELECT expected_orders(:'tuned') = :proven, fate(:'tuned');
+ROLLBACK;
+
 DEALLOCATE ALL;
 DROP OWNED BY regress_cbo_reader;
 DROP ROLE regress_cbo_reader;

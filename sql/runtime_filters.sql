@@ -55,6 +55,11 @@ SET cbo.enable = off;
 SELECT plain_report(:'items') IS NULL;
 RESET cbo.enable;
 
+-- A selective join builds first, or the scan would run unfiltered until a row passes its conditions.
+SELECT (node -> 'Rows Removed by Runtime Filter')::int > 15000
+FROM nodes(:'items' || ' AND s.id + 0 > 20000 - s.shop % 2', 'ANALYZE') AS node
+WHERE node ->> 'Alias' = 's';
+
 -- A filter that removes nothing pauses, and finds the rows that it can remove later on.
 SELECT (node -> 'Filter Tests')::int BETWEEN 1 AND 4000
 FROM nodes('SELECT s.id, p.region FROM sale s JOIN shop p ON p.id = s.shop', 'ANALYZE') AS node

@@ -8,6 +8,9 @@
 /* One call of a simple operator, which PostgreSQL prices at cpu_operator_cost. */
 #define NANOSECONDS_PER_OPERATOR 10.0
 
+/* Nanoseconds that a joined row typically costs. */
+#define JOINED_ROW_COST 100.0
+
 /* Of a worker's time, this share goes to useful work: they contend, and some never start. */
 #define WORKER_EFFICIENCY 0.5
 

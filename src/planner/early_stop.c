@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "estimate/observed_rows.h"
+#include "estimate/units.h"
 #include "planner/access_cost.h"
 #include "planner/early_stop.h"
 #include "planner/ordered_scan.h"
@@ -33,6 +34,12 @@
  * this many times the best plan, or more where very few results are needed.
  */
 #define WORST_CASE_FACTOR 3.0
+
+/* Of two plans that should both stop at once, this picks the one with less to lose. */
+#define CHANCE_OF_LATE_RESULTS 1e-3
+
+/* Estimates of fewer joins than this rest on samples. */
+#define TRUSTED_JOINS 10
 
 /* Nanoseconds for a bounded sort to turn one row away. */
 #define TOP_N_ROW_COST 40.0
@@ -59,7 +66,8 @@ typedef struct PipelineSearch
 	const SearchRequest *request;
 	const JoinTree *best;
 	double wanted_share; /* of the join's rows */
-	double time_to_beat;
+	double time_to_beat; /* with the risk of a late result */
+	double expected_time;
 	RelSet top_n_rels; /* that supply the sort keys, if a top-N filter will use them */
 	Proposal *winner;
 } PipelineSearch;
@@ -83,10 +91,17 @@ count_groups(const JoinProblem *problem, const JoinTree *tree, List *columns)
 	return estimate_num_groups(problem->root, columns, rows, NULL, NULL);
 }
 
+/* "wasted" is what the plan spends on rows that lead to no result. */
 static bool
-limit_came_late(void)
+takes_lead(PipelineSearch *search, double time, double wasted)
 {
-	return current_observations != NULL && current_observations->limit_came_late;
+	if (current_observations != NULL && current_observations->limit_came_late)
+		time += wasted;
+	if (time + wasted * CHANCE_OF_LATE_RESULTS >= search->time_to_beat)
+		return false;
+	search->time_to_beat = time + wasted * CHANCE_OF_LATE_RESULTS;
+	search->expected_time = time;
+	return true;
 }
 
 /* The share of the join's rows that the query is expected to fetch. */
@@ -237,7 +252,9 @@ try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, int 
 	if (share >= 1 || startup >= search->time_to_beat)
 		return;
 
-	double least_share = relset_is_empty(demand.sort_keys) ? share : share * TOP_N_BEST_CASE;
+	double least_share = demand.group_share == 0             ? demand.wanted_share * CAUTION
+	                     : relset_is_empty(demand.sort_keys) ? share
+	                                                         : share * TOP_N_BEST_CASE;
 	double affordable = startup + (search->time_to_beat - startup) / least_share;
 	const JoinTree *tree = pipeline_complete(search->request, first, search->best, affordable);
 
@@ -255,13 +272,10 @@ try_pipeline(PipelineSearch *search, const JoinTree *first, double startup, int 
 
 	double time = pipeline_expected_cost(tree, first, startup, &demand);
 
-	if (limit_came_late())
-		time = Max(time, wasted);
-	else if (reach.of_table > LEAST_LATE_SHARE)
+	if (reach.of_table > LEAST_LATE_SHARE)
 		time = Max(time, reach.of_table * wasted);
-	if (time >= search->time_to_beat || !is_worst_case_bearable(search, wasted, share, reach))
+	if (!is_worst_case_bearable(search, wasted, share, reach) || !takes_lead(search, time, wasted))
 		return;
-	search->time_to_beat = time;
 	search->winner = palloc(sizeof(Proposal));
 	*search->winner = (Proposal){tree, sort_keys != NIL ? first : NULL, sort_keys};
 }
@@ -301,6 +315,21 @@ try_paths_of(PipelineSearch *search, int rel)
 	}
 }
 
+/*
+ * Among the many subsets of a wide join some are underestimated by far, and a search for the
+ * smallest finds just those. So a subset is taken to have its share of the whole join's growth.
+ */
+static double
+rows_to_sort(const PipelineSearch *search, const JoinTree *input)
+{
+	int nrels = search->problem->graph.nrels;
+	int joins = relset_count(input->set) - 1;
+
+	if (joins < TRUSTED_JOINS)
+		return input->rows;
+	return Max(input->rows, pow(search->best->rows, (double) joins / (nrels - 1)));
+}
+
 static void
 try_sorting(PipelineSearch *search, const JoinTree *input)
 {
@@ -311,7 +340,9 @@ try_sorting(PipelineSearch *search, const JoinTree *input)
 
 	JoinTree *first = memcpy(palloc(sizeof(JoinTree)), input, sizeof(JoinTree));
 
-	first->cost += cost_of_sort(first->rows);
+	double rows = rows_to_sort(search, input);
+
+	first->cost += cost_of_sort(rows) + (rows - input->rows) * JOINED_ROW_COST;
 	try_pipeline(search, first, first->cost, nkeys,
 	             list_truncate(list_copy(search->problem->root->query_pathkeys), nkeys));
 }
@@ -346,7 +377,7 @@ propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
                    const SearchRequest *request, const JoinTree *best, double *expected_time)
 {
 	PlannerInfo *root = problem->root;
-	PipelineSearch search = {problem, estimator, request, best, 1, best->cost};
+	PipelineSearch search = {problem, estimator, request, best, 1, best->cost, INFINITY};
 	const JoinTree *driver = best;
 	bool is_partial;
 
@@ -367,11 +398,9 @@ propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
 	{
 		/* With no order to keep, the best tree stops early too. */
 		Demand demand = {.wanted_share = search.wanted_share, .caution = CAUTION};
-		double startup = tree_startup_cost(best);
+		double time = tree_startup_cost(best) + pipeline_expected_cost(best, driver, 0, &demand);
 
-		search.time_to_beat =
-		    Min(startup + pipeline_expected_cost(best, driver, 0, &demand), best->cost);
-		*expected_time = Min(*expected_time, search.time_to_beat);
+		takes_lead(&search, time, pipeline_wasted_cost(&problem->graph, best, driver));
 	}
 	for (int rel = 0; rel < problem->graph.nrels; rel++)
 		if (root->query_pathkeys != NIL || problem->graph.nrels <= MAX_RELS_TRIED_FIRST ||
@@ -379,7 +408,6 @@ propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
 			try_paths_of(&search, rel);
 	try_sorting_subtrees(&search, best);
 	try_sorting_less(&search, best);
-	if (search.winner != NULL)
-		*expected_time = Min(*expected_time, search.time_to_beat);
+	*expected_time = Min(*expected_time, search.expected_time);
 	return search.winner;
 }

@@ -79,6 +79,7 @@ filtering_of(PlannerInfo *root, const ProblemRel *rel, double scan_cost)
 {
 	const RelOptInfo *info = rel->info;
 	ScanFiltering filtering = {0};
+	RelSet hashed_by = RELSET_EMPTY;
 
 	if (!can_be_filtered(rel->scan))
 		return filtering;
@@ -93,9 +94,12 @@ filtering_of(PlannerInfo *root, const ProblemRel *rel, double scan_cost)
 
 		if (is_integer_column(key))
 			filtering.filtered_by = relset_union(filtering.filtered_by, key->equals->rels);
+		else
+			hashed_by = relset_union(hashed_by, key->equals->rels);
 		if (filtering.partitions > 1 && decides_partition(info, key))
 			filtering.pruned_by = relset_union(filtering.pruned_by, key->equals->rels);
 	}
+	filtering.filtered_by = relset_minus(filtering.filtered_by, hashed_by);
 	if (scan_cost > 0 && !relset_is_empty(filtering.filtered_by))
 		filtering.avoidable_share = Max(1 - (unavoidable_cost(root, rel->scan) / scan_cost), 0);
 	return filtering;

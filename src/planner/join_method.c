@@ -285,16 +285,57 @@ add_paths_by_threshold(PlannerInfo *root, JoinCall *call)
 	call->result->partial_pathlist = partial;
 }
 
+/*
+ * The selectivity that was lent as a share of the outer rows also sizes a parameterized outer join,
+ * as a share of the pairs. Those that the call has sized get PostgreSQL's own estimate instead.
+ */
+static void
+resize_parameterized_paths(PlannerInfo *root, JoinCall *call, int nsized)
+{
+	ListCell *cell;
+
+	if (call->join.jointype != JOIN_LEFT)
+		return;
+	for_each_from (cell, call->result->ppilist, nsized)
+	{
+		ParamPathInfo *parameters = lfirst(cell);
+		bool is_resized = false;
+		ListCell *path_cell;
+
+		foreach (path_cell, call->result->pathlist)
+		{
+			JoinPath *path = lfirst(path_cell);
+
+			if (path->path.param_info != parameters ||
+			    !(IsA(path, NestPath) || IsA(path, HashPath) || IsA(path, MergePath)))
+				continue;
+
+			/* PostgreSQL takes the outer path for the preserved side. */
+			bool is_swapped = path->jointype == JOIN_RIGHT;
+
+			if (!is_resized)
+				parameters->ppi_rows = get_parameterized_joinrel_size(
+				    root, call->result, is_swapped ? path->innerjoinpath : path->outerjoinpath,
+				    is_swapped ? path->outerjoinpath : path->innerjoinpath, &call->join,
+				    path->joinrestrictinfo);
+			is_resized = true;
+			path->path.rows = parameters->ppi_rows;
+		}
+	}
+}
+
 void
 add_call_paths(PlannerInfo *root, JoinCall *call)
 {
 	RestrictInfo *saved = lend_selectivities(call);
+	int nsized = list_length(call->result->ppilist);
 
 	if (enable_hashjoin && map_join_is_tuned())
 		add_paths_by_threshold(root, call);
 	else
 		repeat_call(root, call);
 	restore_selectivities(call->clauses, saved);
+	resize_parameterized_paths(root, call, nsized);
 	allow_join_methods(true, true, true, true);
 }
 

@@ -17,6 +17,7 @@
 #include "estimate/containment.h"
 #include "estimate/known_rows.h"
 #include "estimate/observed_rows.h"
+#include "estimate/units.h"
 #include "hints/hints.h"
 #include "monitor/activity.h"
 #include "monitor/missing_stats.h"
@@ -54,8 +55,7 @@
 /* A further round must bring this many times the last one's budget. */
 #define WORTHWHILE_GROWTH 3.0
 
-/* Nanoseconds that a joined row typically costs, and one that an index fetches for a hot key. */
-#define JOINED_ROW_COST 100.0
+/* Nanoseconds for a row that an index fetches for a hot key. */
 #define HOT_FETCH_COST 400.0
 
 /* Nanoseconds that each further relation of a wide join may hide. */

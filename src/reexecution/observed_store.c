@@ -22,6 +22,10 @@
 #include "sketch/mix.h"
 #include "stats/stats.h"
 
+/* A run must take this many times as long as another, and this much more, to be clearly slower. */
+#define FAR_SLOWER 2.0
+#define NOISE_SECONDS 0.1
+
 #define STORED_LESSONS 256
 
 typedef struct StoredLesson
@@ -230,8 +234,36 @@ lesson_store(const Statement *statement, ParamListInfo params, Lesson *lesson)
 
 	if (stored == NULL)
 		stored = make_room(store);
-	lesson->serial = ++store->clock;
-	*stored = (StoredLesson){key, statistics, lesson->serial, *lesson};
+	store->clock++;
+	if (lesson->serial == 0)
+		lesson->serial = store->clock;
+	*stored = (StoredLesson){key, statistics, store->clock, *lesson};
 	pg_atomic_write_u32(&store->tags[stored - store->lessons], tag_of(statement));
 	LWLockRelease(&store->lock);
+}
+
+static bool
+are_same(const Observations *a, const Observations *b)
+{
+	return a->limit_came_late == b->limit_came_late && a->count == b->count &&
+	       memcmp(a->items, b->items, a->count * sizeof(Observation)) == 0;
+}
+
+bool
+lesson_note_run(Lesson *lesson, const Observations *used, double seconds)
+{
+	if (lesson->proven_seconds > 0 && are_same(used, &lesson->proven))
+		return false;
+	if (lesson->proven_seconds == 0 || seconds < lesson->proven_seconds)
+	{
+		lesson->proven = *used;
+		lesson->proven_seconds = seconds;
+		return true;
+	}
+	if (seconds < lesson->proven_seconds * FAR_SLOWER + NOISE_SECONDS)
+		return false;
+	lesson->observations = lesson->proven;
+	lesson->rounds = MOST_LESSON_ROUNDS;
+	lesson->serial = 0;
+	return true;
 }

@@ -15,6 +15,7 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "estimate/units.h"
@@ -210,13 +211,23 @@ was_abandoned(const Lesson *lesson, uint64 shape)
 	return false;
 }
 
+/* A lesson without a serial gets a new one, which outdates the statement's plans. */
+static void
+store_lesson(Run *run)
+{
+	bool is_new = run->lesson->serial == 0;
+
+	lesson_store(&run->statement, run->query->params, run->lesson);
+	if (is_new && run->lesson->serial != 0 && run->statement.parameters == NIL)
+		statement_forget_plans(&run->statement);
+}
+
 static void
 remember(Run *run, const Lesson *lesson)
 {
 	*run->lesson = *lesson;
-	lesson_store(&run->statement, run->query->params, run->lesson);
-	if (run->lesson->serial != 0 && run->statement.parameters == NIL)
-		statement_forget_plans(&run->statement);
+	run->lesson->serial = 0;
+	store_lesson(run);
 }
 
 /*
@@ -242,7 +253,7 @@ reconsider(Run *run, const Alarm *alarm, Lesson *lesson)
 	if (alarm->is_late && shape != first_shape && alarm->work < time && !is_forced())
 	{
 		run->lesson->patience = time;
-		remember(run, run->lesson);
+		store_lesson(run);
 		return WATCH_CARRY_ON;
 	}
 	if (shape != first_shape && was_abandoned(lesson, shape))
@@ -409,6 +420,17 @@ is_outdated(const Run *run)
 	       (run->lesson->serial != run->statement.facts.lesson_serial || strategy_overlays());
 }
 
+static const Observations *
+observations_so_far(const Run *run)
+{
+	static const Observations none = {0};
+
+	if (run->lesson == NULL)
+		return &none;
+	return memcpy(MemoryContextAlloc(run->memory, sizeof(Observations)), &run->lesson->observations,
+	              sizeof(Observations));
+}
+
 static void
 run_statement(QueryDesc *query, const Statement *statement, bool runs_once)
 {
@@ -422,6 +444,9 @@ run_statement(QueryDesc *query, const Statement *statement, bool runs_once)
 	             .memory = query->estate->es_query_cxt};
 	holding_receiver_init(&run->receiver, query->dest);
 	MemoryContextSwitchTo(caller);
+
+	const Observations *used = observations_so_far(run);
+	TimestampTz started = GetCurrentTimestamp();
 
 	if (is_outdated(run) && statement_is_repeatable(statement, query->plannedstmt))
 	{
@@ -437,7 +462,15 @@ run_statement(QueryDesc *query, const Statement *statement, bool runs_once)
 	else
 		run_to_end(run);
 	if (run->receiver.is_starting_over)
+	{
+		used = &run->lesson->observations;
+		started = GetCurrentTimestamp();
 		run_second_plan(run);
+	}
+	if (run->lesson != NULL && run->lesson->serial != 0 &&
+	    lesson_note_run(run->lesson, used,
+	                    (double) (GetCurrentTimestamp() - started) / USECS_PER_SEC))
+		store_lesson(run);
 	if (run->report.outcome != NULL)
 		report_attach(query, &run->report);
 }

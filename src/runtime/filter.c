@@ -110,8 +110,11 @@ add_filter(FilterSource *source, const FilterTarget *target, bool can_build_firs
 	if (filter->partition == NULL && filter->set == NULL)
 		return;
 	source->filters = lappend(source->filters, filter);
+
+	/* A scan with conditions may go far, unfiltered, before it has a first row. */
 	source->must_build_first |=
-	    can_build_first && (filter->partition != NULL || target->is_behind_store);
+	    can_build_first && (filter->partition != NULL || target->is_behind_store ||
+	                        (source->is_selective && target->node->ps.plan->qual != NIL));
 	filtered_scan_add(filter);
 }
 

@@ -232,6 +232,25 @@ reduction_of(const Candidate *join)
 	                         drops_unmatched ? join->matches : INFINITY);
 }
 
+/*
+ * A semi or anti join that builds on its preserved side cannot stop at a row's first match. How
+ * many it has is known only where an index on the other side's keys tells.
+ */
+static double
+pairs_compared(const Candidate *join)
+{
+	if (!join->stops_at_first_match || join->outer == join->preserved || join->outer->rel < 0)
+		return join->matches;
+
+	const GraphRel *other = &join->graph->rels[join->outer->rel];
+	double fewest = INFINITY;
+
+	for (int i = 0; i < other->nprobes; i++)
+		if (relset_is_subset(other->probes[i].outer, join->inner->set))
+			fewest = lesser(fewest, other->probes[i].fetched_rows);
+	return join->matches * (isinf(fewest) ? 1 : greater(fewest * other->pass_rate, 1));
+}
+
 /* "bytes" are those of the largest table that is built at one time. */
 static double
 cost_of_hash_join(const Candidate *join, double bytes, Reduction reduction)
@@ -258,7 +277,8 @@ cost_of_hash_join(const Candidate *join, double bytes, Reduction reduction)
 
 	cost += inner->rows * (HASH_BUILD_ROW + HASH_BUILD_BYTE * inner->width + miss);
 	cost += reduction.probe_rows * (HASH_PROBE_ROW + miss);
-	return cost + join->matches * (HASH_MATCH_ROW + miss / 2 + join->condition_cost);
+	return cost + pairs_compared(join) * (HASH_MATCH_ROW + miss / 2) +
+	       join->matches * join->condition_cost;
 }
 
 static void
