@@ -19,7 +19,7 @@ DATABASE = "bench_overhead"
 PROTOCOLS = ("simple", "prepared")
 # Instruction counts barely vary; the clock needs many more turns.
 COUNTED_TRANSACTIONS, TIMED_TRANSACTIONS = 500, 5000
-COUNTED_ROUNDS, TIMED_ROUNDS = 2, 15
+COUNTED_ROUNDS, TIMED_ROUNDS = 5, 15
 CONNECTIONS = 50
 PROFILE_SECONDS, SETTLING_SECONDS = 60, 5
 

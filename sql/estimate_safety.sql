@@ -41,7 +41,7 @@ CREATE DOMAIN tested AS text CHECK (volatile_test(VALUE));
 -- A stable function runs, on stored and on fresh samples, unless the setting is off.
 SELECT calls_in_planning('SELECT * FROM accounts WHERE stable_test(pin)'),
        calls_in_planning('SELECT * FROM unseen WHERE stable_test(pin)'),
-       calls_in_planning('SELECT * FROM accounts WHERE id = 5 AND stable_test(pin)'),
+       calls_in_planning('SELECT * FROM accounts WHERE id BETWEEN 5 AND 6 AND stable_test(pin)'),
        calls_in_planning('SELECT * FROM accounts a JOIN unseen u ON stable_test(a.pin, u.pin)');
 BEGIN;
 SET LOCAL cbo.sample_user_functions = off;

@@ -138,7 +138,7 @@ CALL offer('fine', 'SELECT shop, product, day, sum(units) FROM sale GROUP BY 1, 
 CALL offer('coarse', 'SELECT shop, sum(units) FROM sale GROUP BY 1');
 SELECT served('SELECT shop, sum(units) FROM sale GROUP BY 1');
 SELECT served('SELECT day, sum(units) FROM sale GROUP BY 1');
-SELECT served('SELECT units FROM sale WHERE id = 7'), why_not('SELECT units FROM sale WHERE id = 7');
+SELECT served('SELECT units FROM sale WHERE id < 2'), why_not('SELECT units FROM sale WHERE id < 2');
 SET cbo.materializedview_rewriting = off;
 SELECT served('SELECT shop, sum(units) FROM sale GROUP BY 1');
 RESET cbo.materializedview_rewriting;

@@ -57,7 +57,7 @@ ROLLBACK;
 CREATE FUNCTION cost(query text) RETURNS float8 LANGUAGE sql AS $$
     SELECT (explained(query) #> '{Plan,Total Cost}')::float8
 $$;
-\set lookup 'SELECT * FROM games WHERE id = 5'
+\set lookup 'SELECT * FROM games WHERE id < 5'
 SET cbo.enable = off;
 SELECT cost(:'lookup') AS stock_cost \gset
 RESET cbo.enable;
@@ -66,7 +66,29 @@ SET random_page_cost = 4;
 SELECT cost(:'lookup') = :stock_cost;
 RESET random_page_cost;
 
--- That does not make an index the way to read most of a table.
+-- A statement with one sensible plan is left to PostgreSQL, with or without EXPLAIN (CBO).
+CREATE FUNCTION plain_cost(query text) RETURNS float8 LANGUAGE plpgsql AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE 'EXPLAIN (FORMAT JSON) ' || query INTO plan;
+    RETURN plan #> '{0,Plan,Total Cost}';
+END $$;
+CREATE FUNCTION who_plans(query text) RETURNS text LANGUAGE sql AS $$
+    SELECT coalesce(explained(query) #>> '{CBO,Reason}', 'pg_cbo')
+           || CASE WHEN cost(query) = plain_cost(query) THEN '' ELSE ', BUT WITH ANOTHER PLAN' END
+$$;
+SELECT query, who_plans(query)
+FROM unnest(ARRAY['SELECT * FROM games WHERE id = 5', 'DELETE FROM games WHERE score > 1 AND 5 = id',
+                  'INSERT INTO games VALUES (0, 0, 0)', 'SELECT * FROM games WHERE team = 5',
+                  'SELECT * FROM games WHERE id = 5 OR score = 1', 'SELECT * FROM games WHERE id = team',
+                  'SELECT /*+ ROW_COUNT(games, 9) */ * FROM games WHERE id = 5']) AS query;
+BEGIN;
+ALTER TABLE games DROP CONSTRAINT games_pkey;
+SELECT who_plans('SELECT * FROM games WHERE id = 5');
+ROLLBACK;
+
+-- Cheap pages do not make an index the way to read most of a table.
 SELECT most, node ->> 'Algorithm'
 FROM unnest(ARRAY[1000, 19000]) AS most,
      nodes(format('SELECT * FROM games WHERE id < %s AND score = 3', most)) AS node;

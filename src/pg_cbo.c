@@ -9,6 +9,7 @@
 #include "marks.h"
 #include "matview/matview.h"
 #include "planner/hooks.h"
+#include "planner/simple_statements.h"
 #include "reexecution/reexecution.h"
 #include "reexecution/strategies.h"
 #include "rewrite/rely.h"
@@ -28,6 +29,8 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	planner_hook_type other_planner = planner_hook;
+
 	updater_init();
 	reexecution_settings_define();
 	settings_define();     /* after all other settings: it reserves the prefix */
@@ -41,6 +44,7 @@ _PG_init(void)
 	planner_hooks_install();
 	conditional_init();
 	reexecution_init();
+	simple_statements_init(other_planner);
 	hints_init();          /* after all that changes plans, so that it can plan again */
 	explain_option_init(); /* after the planner's hooks */
 	hints_utility_init();

@@ -19,6 +19,7 @@
 #include "planner/join_search.h"
 #include "planner/page_cost.h"
 #include "planner/probe_sources.h"
+#include "planner/simple_statements.h"
 #include "planner/single_table.h"
 #include "rewrite/stats_answer.h"
 #include "settings.h"
@@ -38,18 +39,19 @@ static join_search_hook_type next_join_search;
 static create_upper_paths_hook_type next_upper_paths;
 
 static const char *
-reason_to_leave_statement(void)
+reason_to_leave_statement(const Query *query)
 {
 	if (!cbo_enable)
 		return "cbo.enable is off";
-	return stats_available() ? hints_aside_reason()
-	                         : "the extension is not created in this database";
+	if (!stats_available())
+		return "the extension is not created in this database";
+	return hints_aside_reason() != NULL ? hints_aside_reason() : simple_statement_reason(query);
 }
 
 static PlannedStmt *
 on_planner(Query *parse, const char *query_string, int cursor_options, ParamListInfo params)
 {
-	const char *aside_reason = reason_to_leave_statement();
+	const char *aside_reason = reason_to_leave_statement(parse);
 	bool is_active = aside_reason == NULL;
 	planner_hook_type plan_query = next_planner != NULL ? next_planner : standard_planner;
 	Planning planning;

@@ -18,7 +18,7 @@
 
 #include "compat.h"
 #include "estimate/observed_rows.h"
-#include "reexecution/key_lookup.h"
+#include "trees/key_lookup.h"
 #include "reexecution/observed_copy.h"
 #include "reexecution/observed_statement.h"
 #include "sketch/mix.h"

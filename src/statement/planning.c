@@ -44,6 +44,12 @@ current_planning(void)
 	return innermost != NULL && innermost->is_active ? innermost : NULL;
 }
 
+bool
+planning_is_under_way(void)
+{
+	return innermost != NULL;
+}
+
 #define READ_SETTING(type, name) name,
 #define WRITE_SETTING(type, name) name = settings->name;
 #define DESCRIBE_SETTING(type, name) {#name, offsetof(BorrowedSettings, name), sizeof(type)},

@@ -76,6 +76,9 @@ extern void planning_init(void);
 /* NULL outside the planner, and where pg_cbo stands aside. */
 extern Planning *current_planning(void);
 
+/* Is any statement being planned, by pg_cbo or not? */
+extern bool planning_is_under_way(void);
+
 extern void planning_begin(Planning *planning, bool is_active);
 extern void planning_end(Planning *planning);
 

@@ -86,6 +86,12 @@ record_planner_leave(void)
 }
 
 bool
+record_is_started(void)
+{
+	return current != NULL;
+}
+
+bool
 record_is_active(void)
 {
 	return current != NULL && current->planner_depth == 1;

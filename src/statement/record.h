@@ -36,6 +36,9 @@ extern void record_planner_leave(void);
 
 extern bool record_is_active(void);
 
+/* Is there a recording, whatever statement is being planned? */
+extern bool record_is_started(void);
+
 /* Will the reasons behind the figures be shown? They take time to work out. */
 extern bool record_wants_reasons(void);
 

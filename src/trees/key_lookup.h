@@ -1,6 +1,6 @@
 /* Recognizes a join that fetches one row of each table, and so cannot run past its estimates. */
-#ifndef CBO_REEXECUTION_KEY_LOOKUP_H
-#define CBO_REEXECUTION_KEY_LOOKUP_H
+#ifndef CBO_TREES_KEY_LOOKUP_H
+#define CBO_TREES_KEY_LOOKUP_H
 
 #include "nodes/parsenodes.h"
 

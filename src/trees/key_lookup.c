@@ -2,8 +2,7 @@
  * Recognizes a join that fetches one row of each table, and so cannot run past its estimates.
  *
  * A table is fixed if each column of its primary key equals a constant, a parameter or a column of
- * a fixed table. This must be known before planning, which destroys the query that a second run
- * would need. It only spares the copy and the counting, so no answer depends on it.
+ * a fixed table. This is asked before planning, and only to spare work: no answer depends on it.
  */
 #include "postgres.h"
 
@@ -15,7 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "reexecution/key_lookup.h"
+#include "trees/key_lookup.h"
 
 /* A bit for each entry of the range table. Bit 0 stands for constants and parameters. */
 typedef uint64 Entries;
