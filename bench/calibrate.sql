@@ -1,4 +1,4 @@
--- Times the executor's basic steps, to fit the constants of the cost model (docs/costs.md).
+-- Times the executor's basic steps, to fit the constants of the cost model (docs/search.md).
 -- Run it in an empty database: python3 -m test.harness --set shared_buffers=1GB psql -f THIS_FILE
 SET max_parallel_workers_per_gather = 0;
 SET work_mem = '256MB';

@@ -2,7 +2,7 @@
  * The cost model.
  *
  * The constants are nanoseconds, fitted to the executor on data in shared buffers. Only their
- * ratios matter. docs/costs.md says how they were measured.
+ * ratios matter. docs/search.md says how they were measured.
  */
 #include <math.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-"""Runs the manual's SQL examples, and checks the output that it shows for them.
+"""Runs the manual's SQL examples, and checks their output, and its links, names and defaults.
 
 docs/contributing.md has the rules that an example follows.
 """
@@ -26,6 +26,16 @@ _BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```\n", re.DOTALL | re.MULTILINE)
 _SEPARATOR = "== next example =="
 # Times, costs and the search's steps vary with the machine or the server's version.
 _UNSTEADY = re.compile(r"\b(cost|cpu|io|time)=[\d.]+|[\d.]+ (ms|times the cost|of \d+ steps)")
+_LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
+_SETTINGS_TABLE = re.compile(r"^\| Setting[^|]*\| Default \|.*\n.*\n((?:\|.*\n)+)", re.MULTILINE)
+# Hive's own names have further dots.
+_NAME = re.compile(r"(?<![\w.])cbo\.(\w+)\b(?!\.\w)")
+_DEFAULTS = """
+    SELECT substr(name, 5), CASE source WHEN 'default' THEN current_setting(name) ELSE boot_val END
+    FROM pg_settings WHERE name LIKE 'cbo.%'"""
+_OBJECTS = """
+    SELECT proname FROM pg_proc WHERE pronamespace = 'cbo'::regnamespace
+    UNION SELECT typname FROM pg_type WHERE typnamespace = 'cbo'::regnamespace"""
 _NUMBER = r"(?<![\w.])(\d+(?:\.\d+)?)"
 
 
@@ -73,7 +83,46 @@ def first_untrue_line(shown: str, printed: str) -> str | None:
     return None
 
 
+def anchors(page: Path) -> set[str]:
+    headings = re.findall("^#+ (.*)", _BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def stated_defaults(page: Path) -> dict[str, str]:
+    """A row may name several settings, with one default for all or one for each."""
+    stated: dict[str, str] = {}
+    for row in "".join(_SETTINGS_TABLE.findall(page.read_text())).splitlines():
+        cells = row.replace("empty", "``").split("|")
+        names = re.findall(r"`(?:cbo\.)?(\w+)`", cells[1])
+        values = re.findall("`(.*?)`", cells[2]) or [cells[2].strip().removesuffix(".0")]
+        stated.update(zip(names, values * len(names)))
+    return stated
+
+
 class Manual(unittest.TestCase):
+    def test_links_lead_somewhere_and_to_every_page(self) -> None:
+        linked = {PAGES[0]}
+        for page in PAGES:
+            for file, anchor in _LINK.findall(page.read_text()):
+                target = (page.parent / file).resolve() if file else page
+                with self.subTest(f"{page.name}: {file}#{anchor}"):
+                    self.assertTrue(target.is_file())
+                    self.assertTrue(not anchor or anchor in anchors(target))
+                if target != page:
+                    linked.add(target)
+        self.assertEqual(set(PAGES) - linked, set())
+
+    def test_names_and_defaults_are_the_servers(self) -> None:
+        with temporary_cluster(find_installation()) as cluster, cluster.connect() as session:
+            session.execute("CREATE EXTENSION pg_cbo")
+            defaults = {row[0]: row[1] for row in session.execute(_DEFAULTS)}
+            names = {*defaults, *(row[0] for row in session.execute(_OBJECTS))}
+        self.assertEqual(stated_defaults(ROOT / "docs/reference.md"), defaults)
+        for page in PAGES:
+            with self.subTest(page.name):
+                self.assertEqual(stated_defaults(page).items() - defaults.items(), set())
+                self.assertEqual(set(_NAME.findall(page.read_text())) - names, set())
+
     def test_untrue_output_is_noticed(self) -> None:
         printed = "Scan a (rows=100 cost=5.00 source=sample)\nScan b"
         self.assertIsNone(first_untrue_line("Scan a (rows=95 cost=9.10 ...)\n...\nScan b", printed))
