@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -48,7 +50,8 @@ class Cluster:
         self.datadir = Path(datadir).absolute()
         self.settings = dict(settings or {})
         self.with_extension = with_extension
-        self.wrapper: list[str] = []  # a program to run the server under, with its options
+        # A program to run the server under, with its options.
+        self.wrapper = shlex.split(os.environ.get("CBO_SERVER_WRAPPER", ""))
         self.stage: Path | None = None  # an installed pg_cbo to use, instead of this checkout's
         self.log_path = self.datadir / "server.log"
         self._runtime_dir: Path | None = None

@@ -10,6 +10,7 @@ from . import postgres_suites
 from .assertions import assertion_server
 from .crashes import allow_cores
 from .fuzzers import FUZZED_SOURCES, run_fuzzers
+from .memcheck import run_under_valgrind
 from .packages import FORMS, try_packages
 from .smith import run_sqlsmith
 from .upgrade import try_upgrade
@@ -30,6 +31,8 @@ def parse_arguments() -> argparse.Namespace:
     fuzz.add_argument("--minutes", type=float, default=10, help="for each")
     packages = commands.add_parser("packages", help="install from each package, and use it")
     packages.add_argument("--form", choices=FORMS, help="only this one")
+    valgrind = commands.add_parser("valgrind", help="run pg_regress tests under Valgrind")
+    valgrind.add_argument("names", nargs="*", metavar="NAME", help="only these")
     commands.add_parser("upgrade", help="run pg_upgrade from the oldest version to the newest")
     commands.add_parser("cassert", help="build a server with assertions; print its pg_config")
     return parser.parse_args()
@@ -46,6 +49,8 @@ def main() -> int:
         tally = run_sqlsmith(installation, arguments.seed, arguments.minutes * 60)
     elif arguments.command == "fuzz":
         tally = run_fuzzers(installation, arguments.names, arguments.minutes * 60)
+    elif arguments.command == "valgrind":
+        tally = run_under_valgrind(installation.version, arguments.names)
     elif arguments.command == "packages":
         tally = try_packages(installation, [arguments.form] if arguments.form else list(FORMS))
     elif arguments.command == "upgrade":

@@ -9,8 +9,8 @@ from pathlib import Path
 from ..harness import system
 from .source import cache_dir, source_tree
 
-# Quick to compile, and enough for a backtrace with line numbers.
-_FLAGS = "-Og -g1"
+# Quick to compile, and enough for a backtrace with line numbers. It tells Valgrind of each chunk.
+_FLAGS = "-Og -g1 -DUSE_VALGRIND"
 _OPTIONS = ["--enable-cassert", "--with-icu", "--without-readline", "--without-zlib"]
 # The extensions that pg_cbo's own tests use.
 _CONTRIB = [
@@ -32,7 +32,7 @@ def assertion_server(version: int, jobs: int | None = None) -> Path:
 
 def _build(source: Path, prefix: Path, jobs: int) -> None:
     system.require_compiler()
-    for program in ("bison", "flex", "perl", "pkg-config"):
+    for program in ("bison", "flex", "perl", "pkg-config", "valgrind"):
         system.require_program(program, [program])
     if system.can_install_packages():
         system.install_packages(["libicu-dev"])

@@ -22,6 +22,7 @@ from .postgres_suites import MODES, regression_database
 _DATABASE = "regression"
 _BATCH = 500
 _TIMEOUT_MS = 250
+_SAMPLED_RUNS = 200  # Each samples other rows, and few rows may raise an error.
 _CANCELED = "57014"
 _INTERNAL_CLASS = "XX"
 _EXPLAIN_OPTIONS = ("", "VERBOSE, FORMAT JSON", "ANALYZE", "COSTS OFF", "FORMAT YAML")
@@ -70,8 +71,9 @@ def _fault(session: Connection, dice: Dice, setup: str, statement: str) -> tuple
         return "ran out of time", False
     stock = f"{setup}; SET LOCAL cbo.enable = off"
     if error.sqlstate.startswith(_INTERNAL_CLASS):
-        theirs = _attempt(session, stock, statement)
-        if theirs is None or theirs.sqlstate not in (error.sqlstate, _CANCELED):
+        runs = _SAMPLED_RUNS if "tablesample" in statement else 1
+        errors = filter(None, (_attempt(session, stock, statement) for _ in range(runs)))
+        if not any(theirs.sqlstate in (error.sqlstate, _CANCELED) for theirs in errors):
             return f"internal error: {error.message}", True
     # Which rows reach a failing expression depends on the plan, but planning must not fail.
     planning = _attempt(session, setup, f"EXPLAIN {statement}")
