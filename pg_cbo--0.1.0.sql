@@ -1,23 +1,23 @@
 \echo Use "CREATE EXTENSION pg_cbo" to load this file. \quit
 
 -- CREATE EXTENSION takes any schema of this name. Whoever made it could overload pg_cbo's functions
--- there, and so run code as their callers.
+-- there, and so run code as their callers. A call can also be taken for a cast to a domain.
 DO $$
 BEGIN
     IF EXISTS (SELECT FROM pg_catalog.pg_namespace n, pg_catalog.pg_roles r
                WHERE n.nspname OPERATOR(pg_catalog.=) 'cbo' AND r.oid OPERATOR(pg_catalog.=) n.nspowner
                  AND (NOT (r.rolsuper OR r.rolname OPERATOR(pg_catalog.=) session_user)
                       OR n.oid OPERATOR(pg_catalog.=) ANY (SELECT pronamespace FROM pg_catalog.pg_proc)
-                      OR n.oid OPERATOR(pg_catalog.=) ANY (SELECT oprnamespace FROM pg_catalog.pg_operator)))
+                      OR n.oid OPERATOR(pg_catalog.=) ANY (SELECT oprnamespace FROM pg_catalog.pg_operator)
+                      OR n.oid OPERATOR(pg_catalog.=) ANY (SELECT typnamespace FROM pg_catalog.pg_type
+                                                           WHERE typtype OPERATOR(pg_catalog.<>) ALL ('{b,c}'))))
     THEN
-        RAISE 'schema "cbo" exists, and has functions or an owner that is no superuser'
+        RAISE 'schema "cbo" exists, and has functions, types or an owner that is no superuser'
             USING ERRCODE = 'duplicate_schema',
                   HINT = 'Drop it or, if it is empty, make a superuser its owner.';
     END IF;
 END
 $$;
-
-GRANT USAGE ON SCHEMA cbo TO PUBLIC;
 
 -- Statistics: the type cbo.hll
 
@@ -80,7 +80,6 @@ CREATE FUNCTION cbo.rollup_members(rel oid) RETURNS bytea
 AS 'MODULE_PATHNAME_upkeep', 'cbo_rollup_members' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
 CREATE FUNCTION cbo.forget_values(rel oid, attnum integer) RETURNS boolean
 AS 'MODULE_PATHNAME_upkeep', 'cbo_forget_values' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
-REVOKE ALL ON FUNCTION cbo.stored_rows, cbo.rollup_members, cbo.forget_values FROM PUBLIC;
 
 -- A materialized view, because a publication FOR ALL TABLES would list a table. It is written below
 -- SQL and never marked populated, so no query can read it, whatever the role's privileges.
@@ -141,7 +140,6 @@ EXCEPTION WHEN OTHERS THEN
         USING DETAIL = SQLERRM, HINT = 'Run cbo.analyze() to delete them.';
 END
 $$;
-REVOKE ALL ON FUNCTION cbo.forget_removed_values() FROM PUBLIC;
 
 CREATE EVENT TRIGGER cbo_after_drop ON sql_drop EXECUTE FUNCTION cbo.forget_removed_values();
 ALTER EVENT TRIGGER cbo_after_drop ENABLE ALWAYS;
@@ -349,8 +347,6 @@ SET check_function_bodies = off;
 COMMENT ON FUNCTION cbo.attach_hints(bigint, text, text) IS
     'makes every session plan the statements of a query id with these hints';
 
-REVOKE ALL ON FUNCTION cbo.attach_hints(bigint, text, text), cbo.detach_hints(bigint) FROM PUBLIC;
-
 CREATE FUNCTION cbo.query_id(query text) RETURNS bigint
 AS 'MODULE_PATHNAME', 'cbo_query_id' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION cbo.query_id(text) IS 'the query id of a statement, which is not run';
@@ -396,7 +392,6 @@ CREATE FUNCTION cbo.reset_activity() RETURNS void
 AS 'MODULE_PATHNAME', 'cbo_reset_activity' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION cbo.reset_activity() IS
     'clears cbo.activity and cbo.missing_stats for this database';
-REVOKE ALL ON FUNCTION cbo.reset_activity() FROM PUBLIC;
 
 -- Status
 
@@ -404,6 +399,37 @@ CREATE FUNCTION cbo.status()
 RETURNS TABLE (scope text, active boolean, detail text, remedy text)
 AS 'MODULE_PATHNAME', 'cbo_status' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 2;
 COMMENT ON FUNCTION cbo.status() IS 'whether pg_cbo plans this session and new ones';
+
+-- Privileges
+
+-- These are their owner's alone. Default privileges may have opened them to others besides PUBLIC.
+DO $$
+DECLARE
+    command text;
+BEGIN
+    FOR command IN
+        SELECT DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', object,
+                               CASE grantee WHEN 0::oid THEN 'PUBLIC' ELSE grantee::regrole::text END)
+        FROM (SELECT 'SCHEMA cbo', nspowner, nspacl FROM pg_namespace WHERE nspname = 'cbo'
+              UNION ALL
+              SELECT 'cbo.stored_stats', relowner, relacl FROM pg_class
+              WHERE oid = to_regclass('cbo.stored_stats')::oid
+              UNION ALL
+              SELECT format('FUNCTION cbo.%s', proname), proowner,
+                     coalesce(proacl, acldefault('f', proowner))
+              FROM pg_proc
+              WHERE pronamespace = to_regnamespace('cbo')::oid
+                AND proname IN ('stored_rows', 'rollup_members', 'forget_values',
+                                'forget_removed_values', 'attach_hints', 'detach_hints',
+                                'reset_activity')) AS closed(object, owner, acl),
+             aclexplode(acl)
+        WHERE grantee <> owner
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END
+$$;
+GRANT USAGE ON SCHEMA cbo TO PUBLIC;
 
 CREATE FUNCTION cbo.warn_unless_preloaded() RETURNS void
 AS 'MODULE_PATHNAME', 'cbo_warn_unless_preloaded' LANGUAGE C;

@@ -180,5 +180,21 @@ CREATE EXTENSION pg_cbo;
 ALTER SCHEMA cbo OWNER TO CURRENT_USER;
 CREATE FUNCTION cbo.analyze(text) RETURNS int RETURN 1;
 CREATE EXTENSION pg_cbo;
+DROP FUNCTION cbo.analyze;
+CREATE DOMAIN cbo.analyze AS text;
+CREATE EXTENSION pg_cbo;
 DROP SCHEMA cbo CASCADE;
+
+-- Default privileges open neither the schema, nor the store, nor what acts for all sessions.
+BEGIN;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO regress_cbo_squatter, PUBLIC;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO regress_cbo_squatter;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO regress_cbo_squatter WITH GRANT OPTION;
+CREATE EXTENSION pg_cbo;
+SET ROLE regress_cbo_squatter;
+SELECT has_schema_privilege('cbo', 'USAGE'), has_schema_privilege('cbo', 'CREATE'),
+       has_table_privilege('cbo.stored_stats', 'SELECT');
+SELECT proname FROM pg_proc
+WHERE pronamespace = 'cbo'::regnamespace AND NOT has_function_privilege(oid, 'EXECUTE') ORDER BY 1;
+ROLLBACK;
 DROP ROLE regress_cbo_squatter;

@@ -35,7 +35,7 @@ typedef struct Rows
 	bool nulls[STORE_COLUMNS];
 } Rows;
 
-/* Default privileges may have granted these functions to anyone. */
+/* A grant on all the functions in the schema must not open the store. */
 static Relation
 open_store(FunctionCallInfo fcinfo, LOCKMODE lock)
 {
