@@ -65,6 +65,7 @@ CREATE INDEX orders_in_order ON orders (id);
 \set hopeless :hopeless 'WHERE c.region < 3 AND (o.id + c.id) % 2 >= 1 ORDER BY o.id LIMIT 3'
 SET cbo.estimate_factor = 1;
 SELECT algorithms(:'hopeless'), algorithms_run(:'hopeless'), fate(:'hopeless'), is_right(:'hopeless');
+SELECT fate(replace(:'hopeless', 'SELECT o.id', 'SELECT o.id, generate_series(1, 2)'));
 SELECT fate(replace(:'hopeless', '>= 1', '< 1')), is_right(replace(:'hopeless', '>= 1', '< 1'));
 SET cbo.estimate_factor = 0.01;
 DROP INDEX orders_in_order;
@@ -206,6 +207,17 @@ EXECUTE guarded(0);
 SET cbo.enable = off;
 EXECUTE guarded(0);
 RESET cbo.enable;
+
+-- A plan that was late for its LIMIT, and was waited for, is not made anew.
+CREATE INDEX orders_in_order ON orders (id);
+SET cbo.estimate_factor = 1;
+SET seq_page_cost = 20; -- The other plan is dear, so the wait is long.
+PREPARE late(int) AS SELECT o.id FROM orders o JOIN customers c ON c.id = o.customer
+    WHERE c.region < 3 AND (o.id + c.id + o.id / $1) % 2 >= 1 ORDER BY o.id LIMIT 3;
+SELECT cached_fate('late(8000)'), cached_fate('late(8000)');
+RESET seq_page_cost;
+SET cbo.estimate_factor = 0.01;
+DROP INDEX orders_in_order;
 RESET plan_cache_mode;
 
 -- What a policy lets through may differ between sessions of one role, so it is not remembered.

@@ -43,7 +43,7 @@ shape_of_operand(Node *operand)
 {
 	if (!IsA(operand, Var) && !IsA(operand, Const))
 		operand = strip_implicit_coercions(operand);
-	return IsA(operand, Var) ? (uint16) ((Var *) operand)->varattno << 16 : nodeTag(operand);
+	return IsA(operand, Var) ? (uint32) ((Var *) operand)->varattno << 16 : nodeTag(operand);
 }
 
 static inline uint64

@@ -416,8 +416,17 @@ run_second_plan(Run *run)
 static bool
 is_outdated(const Run *run)
 {
-	return run->lesson != NULL &&
-	       (run->lesson->serial != run->statement.facts.lesson_serial || strategy_overlays());
+	const Lesson *lesson = run->lesson;
+	uint64 planned_with = run->statement.facts.lesson_serial;
+
+	if (lesson == NULL || strategy_overlays())
+		return lesson != NULL;
+
+	/* One that only waits, or was undone, would give the plan that was made without it. */
+	if (planned_with == 0 && lesson->observations.count == 0 &&
+	    !lesson->observations.limit_came_late)
+		return false;
+	return lesson->serial != planned_with;
 }
 
 static const Observations *

@@ -144,6 +144,7 @@ lazy_input(PlanState *node)
 		case T_HashJoinState:
 		case T_IncrementalSortState:
 		case T_NestLoopState:
+		case T_ProjectSetState:
 		case T_ResultState:
 		case T_UniqueState:
 			return outerPlanState(node);
