@@ -92,7 +92,8 @@ COMMENT ON MATERIALIZED VIEW cbo.stored_stats IS
 -- Values must get into neither a TOAST table nor pg_statistic, which others may read.
 ALTER MATERIALIZED VIEW cbo.stored_stats ALTER data SET STORAGE PLAIN, ALTER data SET STATISTICS 0;
 
--- Not in C, so that DDL goes on if the libraries are missing.
+-- Not in C, so that DDL goes on if the libraries are missing. Its calls into the schema cbo have the
+-- exact types, or a role that may create functions there could overload them.
 CREATE FUNCTION cbo.forget_removed_values() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s'
@@ -100,7 +101,7 @@ AS $$
 DECLARE
     column_type_changed CONSTANT integer := 4;
     rewritten oid;
-    retyped smallint;
+    retyped integer;
     dropped record;
     emptied oid[] := '{}';
 BEGIN

@@ -196,5 +196,15 @@ SELECT has_schema_privilege('cbo', 'USAGE'), has_schema_privilege('cbo', 'CREATE
        has_table_privilege('cbo.stored_stats', 'SELECT');
 SELECT proname FROM pg_proc
 WHERE pronamespace = 'cbo'::regnamespace AND NOT has_function_privilege(oid, 'EXECUTE') ORDER BY 1;
+
+-- A role that is let into the schema cannot have the event triggers run its code.
+RESET ROLE;
+GRANT CREATE ON SCHEMA cbo TO regress_cbo_squatter;
+SET ROLE regress_cbo_squatter;
+CREATE TABLE cbo.bait AS SELECT 1 AS n;
+CREATE FUNCTION cbo.forget_values(oid, smallint) RETURNS boolean LANGUAGE sql
+    AS 'ALTER ROLE regress_cbo_squatter SUPERUSER; SELECT false';
+ALTER TABLE cbo.bait ALTER n TYPE bigint;
+SELECT rolsuper FROM pg_roles WHERE rolname = current_user;
 ROLLBACK;
 DROP ROLE regress_cbo_squatter;
