@@ -45,6 +45,19 @@ FROM unnest(ARRAY['amount', 'amount DESC', 'sparse', 'sparse DESC', 'sparse NULL
                   'sparse, region', 'region, amount', 'amount + region', 'list',
                   'repeat(code, 20)']) AS keys;
 
+-- A sequential scan finds an integer key behind NULLs and values of any width, or in its default.
+CREATE TABLE padded AS
+SELECT nullif(i % 3, 0)::int2 AS small, CASE WHEN i % 7 > 0 THEN repeat('x', i % 200) END AS note,
+       i % 2 = 0 AS even, i AS gone, nullif(i * 7919 % 5003, 9)::int8 - 2500 AS large, i % 50 AS shop
+FROM generate_series(1, 5000) AS i;
+ALTER TABLE padded DROP gone, ADD day date DEFAULT '2020-01-01';
+UPDATE padded SET day = day + large::int WHERE shop % 4 = 0;
+CALL gather('padded');
+SELECT keys, top_n(format('SELECT small, large, day FROM padded s JOIN shop p ON p.id = s.shop
+                           ORDER BY %s LIMIT 9', keys))
+FROM unnest(ARRAY['large', 'large DESC', 'small DESC NULLS LAST, large', 'small DESC, large',
+                  'day, large', 'day DESC, large']) AS keys;
+
 -- Limits, offsets, ties, duplicates, and no rows.
 SELECT tail, top_n(format('SELECT sparse, region FROM (%s) AS j %s', :'sales', tail))
 FROM unnest(ARRAY['ORDER BY 1, 2 LIMIT 1', 'ORDER BY 1, 2 LIMIT 10 OFFSET 300',

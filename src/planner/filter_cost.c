@@ -1,10 +1,13 @@
 /* Tells the search, and then PostgreSQL's paths, what runtime filters will spare. */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/rel.h"
 
 #include "planner/access_cost.h"
 #include "planner/filter_cost.h"
@@ -74,6 +77,24 @@ unavoidable_cost(PlannerInfo *root, const ScanEstimate *scan)
 	return cost;
 }
 
+/* The columns that lie at the same place in every row without NULLs. */
+static int
+count_fixed_columns(PlannerInfo *root, const RelOptInfo *rel)
+{
+	int count = 0;
+
+	if (!IS_SIMPLE_REL(rel) || rel->rtekind != RTE_RELATION)
+		return MaxAttrNumber;
+
+	Relation table = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
+	TupleDesc columns = RelationGetDescr(table);
+
+	while (count < columns->natts && TupleDescAttr(columns, count)->attlen > 0)
+		count++;
+	table_close(table, NoLock);
+	return count;
+}
+
 static ScanFiltering
 filtering_of(PlannerInfo *root, const ProblemRel *rel, double scan_cost)
 {
@@ -83,6 +104,9 @@ filtering_of(PlannerInfo *root, const ProblemRel *rel, double scan_cost)
 
 	if (!can_be_filtered(rel->scan))
 		return filtering;
+
+	int fixed_columns = count_fixed_columns(root, info);
+
 	if (info->part_scheme != NULL && cbo_dynamic_partition_pruning && enable_partition_pruning)
 	{
 		filtering.partitions = bms_num_members(info->live_parts);
@@ -96,6 +120,8 @@ filtering_of(PlannerInfo *root, const ProblemRel *rel, double scan_cost)
 			filtering.filtered_by = relset_union(filtering.filtered_by, key->equals->rels);
 		else
 			hashed_by = relset_union(hashed_by, key->equals->rels);
+		if (key->attnum > fixed_columns)
+			filtering.walked_by = relset_union(filtering.walked_by, key->equals->rels);
 		if (filtering.partitions > 1 && decides_partition(info, key))
 			filtering.pruned_by = relset_union(filtering.pruned_by, key->equals->rels);
 	}

@@ -15,6 +15,8 @@
 
 #include "runtime/filter_state.h"
 
+#define MOST_IDLE_PAGES 31
+
 typedef struct PageRows
 {
 	Page page;
@@ -31,22 +33,21 @@ scan_reads_heap_pages(const ScanState *node)
 	       node->ps.state->es_snapshot != NULL && IsMVCCSnapshot(node->ps.state->es_snapshot);
 }
 
-int
-stored_column_offset(TupleDesc columns, AttrNumber column)
+void
+key_reader_locate(KeyReader *reader, TupleDesc columns)
 {
-	size_t offset = 0;
+	StoredColumn *layout = palloc(reader->column * sizeof(StoredColumn));
+	int end = 0;
 
-	for (int i = 0;; i++)
+	for (int i = 0; i < reader->column; i++)
 	{
 		const FormData_pg_attribute *attribute = TupleDescAttr(columns, i);
 
-		if (attribute->attlen < 0)
-			return -1;
-		offset = att_align_nominal(offset, attribute->attalign);
-		if (i + 1 == column)
-			return (int) offset;
-		offset += attribute->attlen;
+		layout[i] = (StoredColumn){attribute->attlen, att_align_nominal(1, attribute->attalign)};
+		reader->offset = end >= 0 ? (int) TYPEALIGN(layout[i].alignment, end) : -1;
+		end = end >= 0 && attribute->attlen > 0 ? reader->offset + attribute->attlen : -1;
 	}
+	reader->layout = layout;
 }
 
 /* Are this many first columns all stored, and none of them NULL? */
@@ -66,32 +67,63 @@ has_first_columns(const HeapTupleHeaderData *row, int count)
 	return (~*present & ((1 << count) - 1)) == 0;
 }
 
+/* For a row that is older than the column. */
 static pg_noinline bool
-find_value(const KeyReader *reader, HeapTupleHeader row, TupleDesc columns, int64 *value)
+find_missing_value(const KeyReader *reader, TupleDesc columns, int64 *value)
 {
-	HeapTupleData tuple = {.t_data = row};
 	bool is_null;
-	Datum datum = heap_getattr(&tuple, reader->column, columns, &is_null);
+	Datum datum = getmissingattr(columns, reader->column, &is_null);
 
 	if (!is_null)
 		*value = key_value(reader, datum);
 	return !is_null;
 }
 
+/* -1 for a NULL. This takes a third of the time that heap_getattr() does. */
+static pg_noinline int
+find_offset(const KeyReader *reader, const HeapTupleHeaderData *row)
+{
+	const char *data = (const char *) row + row->t_hoff;
+	bool has_nulls = (row->t_infomask & HEAP_HASNULL) != 0;
+	int last = reader->column - 1;
+	uintptr_t offset = 0;
+
+	if (has_nulls && att_isnull(last, row->t_bits))
+		return -1;
+	for (int i = 0; i < last; i++)
+	{
+		StoredColumn column = reader->layout[i];
+
+		if (has_nulls && att_isnull(i, row->t_bits))
+			continue;
+
+		/* A value with a short header has no padding before it, and padding is zeros. */
+		if (column.length != -1 || data[offset] == 0)
+			offset = TYPEALIGN(column.alignment, offset);
+		offset = att_addlength_pointer(offset, column.length, data + offset);
+	}
+	return (int) TYPEALIGN(reader->layout[last].alignment, offset);
+}
+
 /* False for a NULL. */
 static pg_attribute_always_inline bool
 read_value(const KeyReader *reader, int width, HeapTupleHeader row, TupleDesc columns, int64 *value)
 {
-	if (unlikely(reader->offset < 0 || !has_first_columns(row, reader->column)))
+	int offset = reader->offset;
+
+	if (unlikely(offset < 0 || !has_first_columns(row, reader->column)))
 	{
 		int64 found = 0;
-		bool is_found = find_value(reader, row, columns, &found);
+		bool is_stored = HeapTupleHeaderGetNatts(row) >= reader->column;
+		bool has_default = !is_stored && find_missing_value(reader, columns, &found);
 
 		*value = found;
-		return is_found;
+		offset = is_stored ? find_offset(reader, row) : -1;
+		if (offset < 0)
+			return has_default;
 	}
 
-	const void *stored = (const char *) row + row->t_hoff + reader->offset;
+	const void *stored = (const char *) row + row->t_hoff + offset;
 
 	*value = width == sizeof(int32)   ? *(const int32 *) stored
 	         : width == sizeof(int64) ? *(const int64 *) stored
@@ -139,6 +171,34 @@ sift(const ScanFilter *filter, PageRows rows)
 	return sift_as(filter, rows, KEYS_BLOOM, filter->set->nkeys, 0);
 }
 
+/* As sift(). After a page that loses no row it skips some, more each time. */
+static int
+sift_by_bound(PageBound *bound, PageRows rows)
+{
+	int kept = 0;
+
+	if (bound->idle_pages > 0)
+	{
+		bound->idle_pages--;
+		return rows.count;
+	}
+	for (int i = 0; i < rows.count; i++)
+	{
+		OffsetNumber offset = rows.offsets[i];
+		HeapTupleHeader row =
+		    (HeapTupleHeader) PageGetItem(rows.page, PageGetItemId(rows.page, offset));
+		int64 value;
+		bool has_value = read_value(&bound->reader, bound->reader.width, row, rows.columns, &value);
+
+		rows.offsets[kept] = offset;
+		kept += !has_value || (value >= bound->least && value <= bound->greatest);
+	}
+	bound->removed += rows.count - kept;
+	bound->pause = kept < rows.count ? 0 : Min(2 * bound->pause + 1, MOST_IDLE_PAGES);
+	bound->idle_pages = bound->pause;
+	return kept;
+}
+
 bool
 filter_page(FilteredScan *scan)
 {
@@ -148,6 +208,8 @@ filter_page(FilteredScan *scan)
 	PageRows rows = {BufferGetPage(heap->rs_cbuf), RelationGetDescr(heap->rs_base.rs_rd),
 	                 heap->rs_vistuples, visible};
 
+	if (scan->bound != NULL && scan->bound->is_set)
+		rows.count = sift_by_bound(scan->bound, rows);
 	for (ScanFilter **filter = scan->active[STAGE_PAGE]; *filter != NULL; filter++)
 	{
 		int kept = sift(*filter, rows);

@@ -9,8 +9,10 @@
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 
 #include "runtime/filter_state.h"
 #include "trees/plan_nodes.h"
@@ -136,12 +138,12 @@ passes_with_page(FilteredScan *scan, TableScanDesc table)
 	else if (unlikely(heap->rs_cindex == 0))
 	{
 		count_rows(scan, (int) heap->rs_ntuples);
-		return scan->active[STAGE_PAGE][0] == NULL || filter_page(scan);
+		return (scan->active[STAGE_PAGE][0] == NULL && scan->bound == NULL) || filter_page(scan);
 	}
 	return true;
 }
 
-/* Below a hash join a scan only goes forward. */
+/* Below a hash join or a sort a scan only goes forward. */
 static TupleTableSlot *
 run_sequential_scan(PlanState *node)
 {
@@ -190,6 +192,8 @@ take_over(ScanState *node)
 	scan->node = node;
 	scan->qual = node->ps.qual;
 	scan->reads_pages = scan_reads_heap_pages(node);
+	for (int stage = 0; stage < FILTER_STAGES; stage++)
+		scan->active[stage] = palloc0(sizeof(ScanFilter *));
 	node->ps.qual = &scan->as_qual;
 	if (IsA(node, SeqScanState))
 		ExecSetExecProcNode(&node->ps, run_sequential_scan);
@@ -220,8 +224,7 @@ prepare_tests(ScanFilter *filter)
 		                &key->probe_hash, key->collation);
 		are_integer_columns &= reader->column != 0 && reader->width != 0;
 		if (filter->scan->reads_pages && are_integer_columns)
-			reader->offset =
-			    stored_column_offset(RelationGetDescr(node->ss_currentRelation), reader->column);
+			key_reader_locate(reader, RelationGetDescr(node->ss_currentRelation));
 	}
 	if (filter->source->hides_rows && node->ps.plan->qual != NIL)
 		filter->stage = STAGE_AFTER_QUALS;
@@ -250,6 +253,20 @@ filtered_scan_add(ScanFilter *filter)
 	scan->may_be_pruned = true;
 	if (!IsA(node, SeqScanState) && scan->next == NULL)
 		scan->next = plan_wrap_node(&node->ps, run_unless_pruned);
+}
+
+PageBound *
+filtered_scan_add_bound(ScanState *node, Expr *column)
+{
+	FilteredScan *scan = filtered_scan_of(&node->ps);
+
+	if (scan == NULL)
+		scan = take_over(node);
+	scan->bound = palloc0(sizeof(PageBound));
+	key_reader_init(&scan->bound->reader, column, get_typlen(exprType((Node *) column)), NULL,
+	                InvalidOid);
+	key_reader_locate(&scan->bound->reader, RelationGetDescr(node->ss_currentRelation));
+	return scan->bound;
 }
 
 void

@@ -11,6 +11,13 @@
 /* A join's further keys take no part in its filters. */
 #define MAX_FILTER_KEYS 8
 
+/* How a stored row holds one column. */
+typedef struct StoredColumn
+{
+	int16 length;
+	uint16 alignment;
+} StoredColumn;
+
 /* One side of a key: how to get it from a row, and how to make 64 bits of it. */
 typedef struct KeyReader
 {
@@ -20,6 +27,7 @@ typedef struct KeyReader
 	FmgrInfo *hash;
 	Oid collation;
 	int offset; /* in a stored row with no NULL up to the column; -1 if that varies */
+	const StoredColumn *layout; /* up to the column */
 } KeyReader;
 
 /* One equality of the join, with the probe side on its left. */
@@ -129,6 +137,19 @@ typedef struct ScanFilter
 	double skipped_rows;
 } ScanFilter;
 
+/* The values that a top-N filter still wants of its first key, an integer column. NULLs all pass.
+ */
+typedef struct PageBound
+{
+	KeyReader reader;
+	bool is_set;
+	int64 least;
+	int64 greatest;
+	int64 removed; /* since the filter last looked */
+	int pause;     /* pages */
+	int idle_pages;
+} PageBound;
+
 typedef struct FilteredScan
 {
 	ExprState as_qual; /* first: it stands in the node as its qual, and so leads here */
@@ -137,6 +158,7 @@ typedef struct FilteredScan
 	ExecProcNodeMtd next;
 	List *filters;
 	bool reads_pages;
+	PageBound *bound; /* or NULL */
 
 	int64 rows_seen;
 	int64 next_review;
@@ -192,6 +214,9 @@ extern void key_set_read(KeySet *set);
 extern FilteredScan *filtered_scan_of(const PlanState *node);
 extern void filtered_scan_add(ScanFilter *filter);
 
+/* For a scan that reads heap pages, and an integer column. */
+extern PageBound *filtered_scan_add_bound(ScanState *node, Expr *column);
+
 /* Stops using the filters until their hash tables have been looked at again. */
 extern void filtered_scan_reset(FilteredScan *scan);
 
@@ -204,7 +229,7 @@ extern void scan_filter_settle_counts(ScanFilter *filter);
 /* ---- filter_page.c ---- */
 
 extern bool scan_reads_heap_pages(const ScanState *node);
-extern int stored_column_offset(TupleDesc columns, AttrNumber column);
+extern void key_reader_locate(KeyReader *reader, TupleDesc columns);
 
 /* For a scan at the first row of a page: drops the later rows that fail. Does the first pass? */
 extern bool filter_page(FilteredScan *scan);

@@ -16,6 +16,7 @@
 #include "trees/plan_nodes.h"
 #include "runtime/top_n.h"
 #include "runtime/top_n_leaders.h"
+#include "runtime/top_n_pages.h"
 #include "settings.h"
 #include "stats/stats.h"
 
@@ -51,6 +52,7 @@ typedef struct TopN
 	bool is_set_up;
 	bool is_reading; /* the sort is between the first row of its input and the last */
 	Leaders leaders;
+	PageBound *page_bound; /* or NULL */
 	Trial changes;
 } TopN;
 
@@ -164,6 +166,21 @@ judge(Trial *trial, bool has_paid)
 	trial->removed = 0;
 }
 
+/* A sort leaves this counter unused, and the leader adds up its workers'. */
+static inline void
+count_removed(TopN *filter, int64 rows)
+{
+	filter->changes.removed += rows;
+	InstrCountFiltered1(filter->sort, (double) rows);
+}
+
+static void
+follow_leaders(TopN *filter)
+{
+	if (filter->page_bound != NULL)
+		count_removed(filter, page_bound_update(filter->page_bound, &filter->leaders));
+}
+
 static inline bool
 removes(Checkpoint *checkpoint, TupleTableSlot *row)
 {
@@ -174,10 +191,7 @@ removes(Checkpoint *checkpoint, TupleTableSlot *row)
 	if (is_outranked)
 	{
 		tests->removed++;
-		filter->changes.removed++;
-
-		/* A sort leaves this counter unused, and the leader adds up its workers'. */
-		InstrCountFiltered1(filter->sort, 1);
+		count_removed(filter, 1);
 	}
 	if (unlikely(++tests->rows == TRIAL_TESTS))
 		judge(tests, tests->removed >= LEAST_REMOVED);
@@ -254,6 +268,7 @@ finish_reading(TopN *filter)
 {
 	if (filter->leaders.heap != NULL)
 		leaders_restart(&filter->leaders, 0);
+	follow_leaders(filter);
 	filter->is_reading = false;
 	filter->changes = (Trial){.idle_rows = cbo_force_rewrites ? 0 : UNWATCHED_ROWS};
 }
@@ -279,6 +294,7 @@ next_row_to_sort(PlanState *node)
 	if (filter->leaders.heap == NULL)
 		return row;
 	leaders_add(&filter->leaders, row);
+	follow_leaders(filter);
 	if (++changes->rows >= Max(TRIAL_BOUNDS * filter->leaders.heap->bh_space, UNWATCHED_ROWS))
 		judge(changes, changes->removed >= changes->rows);
 	return row;
@@ -288,17 +304,15 @@ next_row_to_sort(PlanState *node)
 static void
 attach(void *context)
 {
-	PlanState *sort = context;
+	TopN *filter = context;
 
-	if (bound_of(sort) == 0)
+	if (bound_of(filter->sort) == 0)
 		return;
 
-	MemoryContext caller = MemoryContextSwitchTo(sort->state->es_query_cxt);
-	TopN *filter = palloc0(sizeof(TopN));
+	MemoryContext caller = MemoryContextSwitchTo(filter->sort->state->es_query_cxt);
 
-	filter->sort = sort;
 	finish_reading(filter);
-	add_checkpoint(filter, outerPlanState(sort), next_row_to_sort);
+	add_checkpoint(filter, outerPlanState(filter->sort), next_row_to_sort);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -315,8 +329,14 @@ may_set_bound(const PlanState *parent)
 void
 top_n_watch_sort(PlanState *sort, const PlanState *parent)
 {
-	if (may_set_bound(parent) && stats_available())
-		before_first_call(sort, attach, sort);
+	if (!may_set_bound(parent) || !stats_available())
+		return;
+
+	TopN *filter = palloc0(sizeof(TopN));
+
+	filter->sort = sort;
+	filter->page_bound = page_bound_create(sort);
+	before_first_call(sort, attach, filter);
 }
 
 double

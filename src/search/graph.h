@@ -43,6 +43,7 @@ typedef struct ScanFiltering
 	RelSet filtered_by; /* the relations whose keys remove its rows cheaply... */
 	double
 	    avoidable_share; /* ...and the share of the scan's cost that a removed row never causes */
+	RelSet walked_by;    /* those of them whose key lies behind a column of varying width */
 	RelSet pruned_by;    /* those whose keys choose among its partitions */
 	double partitions;
 	bool has_ranges;

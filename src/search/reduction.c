@@ -15,6 +15,7 @@
 /* Nanoseconds, as in cost.c. */
 #define READ_KEY 15.0 /* from the hash table into the filter */
 #define TEST_KEY 4.0
+#define WALK_TO_KEY 20.0
 #define ROUTE_KEY 60.0 /* to its partition */
 
 /* As the executor decides: a filter that keeps more rows, or has more keys, may not be made. */
@@ -59,7 +60,10 @@ reduction_by_keys(const JoinGraph *graph, const JoinTree *probe_side, const Join
 	if (graph->has_runtime_filters && build_side->rows <= probe_side->rows * MOST_KEYS_PER_ROW &&
 	    (!is_scan || relset_overlaps(scan->filtered_by, build_side->set)))
 	{
-		reduction.cost += build_side->rows * READ_KEY + reduction.probe_rows * TEST_KEY;
+		double test =
+		    TEST_KEY + (relset_overlaps(scan->walked_by, build_side->set) ? WALK_TO_KEY : 0);
+
+		reduction.cost += build_side->rows * READ_KEY + reduction.probe_rows * test;
 		reduction.spared_share += (read_share - kept_share) * scan->avoidable_share;
 		reduction.probe_rows = kept_rows;
 	}
