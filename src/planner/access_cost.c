@@ -265,7 +265,7 @@ scan_path_cost(PlannerInfo *root, const ScanEstimate *scan, Path *path)
 	IndexAccess access = table_index_access(root, path, index_path);
 	double fetched = Max(index_path->indexselectivity * scan->table_rows, scan->rows);
 
-	return Max(access.start_cost + fetched * access.row_cost,
+	return Max(access.start_cost + fetched * access.row_cost + unusual_search_cost(index_path),
 	           index_path->indextotalcost * NANOSECONDS_PER_COST_UNIT) +
 	       Min(fetched, access.pages) * random_page_nanoseconds();
 }

@@ -428,9 +428,14 @@ plan_join(PlannerInfo *root, List *inputs)
 	JoinProblem *problem = problem_build(root, inputs);
 
 	for (int i = 0; i < problem->graph.nrels; i++)
-		if (problem->rels[i].scan->leaves == NIL)
-			problem->rels[i].columns = bms_add_members(
-			    problem->rels[i].columns, grouping_columns(root, problem->rels[i].info));
+	{
+		ProblemRel *rel = &problem->rels[i];
+
+		if (rel->scan->leaves != NIL)
+			continue;
+		rel->columns = bms_add_members(rel->columns, grouping_columns(root, rel->info));
+		reprice_scan_paths(root, rel->scan);
+	}
 
 	hints_apply(problem);
 

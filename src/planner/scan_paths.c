@@ -259,6 +259,13 @@ apply_to_append(PlannerInfo *root, RelOptInfo *rel, bool has_new_paths)
 }
 
 void
+reprice_scan_paths(PlannerInfo *root, const ScanEstimate *scan)
+{
+	if (table_is_plain(root, scan->rel) && charge_for_long_index_scans(root, scan))
+		set_cheapest(scan->rel);
+}
+
+void
 apply_scan_estimate(PlannerInfo *root, const ScanEstimate *scan)
 {
 	bool has_new_paths = false;

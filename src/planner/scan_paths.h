@@ -7,4 +7,7 @@
 /* No join path may have been built on the relation yet. */
 extern void apply_scan_estimate(PlannerInfo *root, const ScanEstimate *scan);
 
+/* Before the search, which must see a sequential scan if that is the cheapest. */
+extern void reprice_scan_paths(PlannerInfo *root, const ScanEstimate *scan);
+
 #endif

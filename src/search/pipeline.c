@@ -118,6 +118,13 @@ pipeline_complete(const SearchRequest *request, const JoinTree *first, const Joi
 	return tree->cost < max_cost ? tree : NULL;
 }
 
+/* A runtime filter can make a join cost less than its outer input would alone. */
+static double
+cost_of_stage(const JoinTree *stage)
+{
+	return fmax(stage->cost - stage->outer->cost, 0);
+}
+
 /* A filter that keeps the best of rows in random order lets a logarithmic number of them pass. */
 static double
 share_past_top_n(double needed, double group_share)
@@ -157,7 +164,7 @@ pipeline_expected_cost(const JoinTree *tree, const JoinTree *first, double start
 
 			share = fmin(share, share_past_top_n(needed, group_share));
 		}
-		cost += (stage->cost - stage->outer->cost) * fmin(share * demand->caution, 1);
+		cost += cost_of_stage(stage) * fmin(share * demand->caution, 1);
 	}
 }
 
@@ -172,7 +179,8 @@ tree_startup_cost(const JoinTree *tree)
 	for (; tree->rel < 0; tree = tree->outer)
 	{
 		if (tree->method == METHOD_HASH || tree->method == METHOD_LOOP)
-			startup += fmin(tree->inner->cost * storing_factor, tree->cost - tree->outer->cost);
+			startup += fmax(fmin(tree->inner->cost * storing_factor, cost_of_stage(tree)),
+			                tree->inner->cost);
 		else if (tree->method != METHOD_PROBE || tree->deduplicates)
 			return fmin(startup + tree->cost, whole);
 	}
@@ -194,7 +202,7 @@ pipeline_wasted_cost(const JoinGraph *graph, const JoinTree *tree, const JoinTre
 			relset_foreach (rel, tree->inner->set)
 				kept = fmin(kept, graph->rels[rel].pass_rate);
 		surviving *= kept;
-		wasted += (tree->cost - tree->outer->cost) * (1 - surviving);
+		wasted += cost_of_stage(tree) * (1 - surviving);
 	}
 	return wasted;
 }
