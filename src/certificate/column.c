@@ -127,6 +127,8 @@ certified_column_init(CertifiedColumn *column, Relation table, AttrNumber attnum
                       Oid collation)
 {
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), attnum - 1);
+
+	/* A new type (int to oid), collation or version of its library can reorder the same bytes. */
 	uint64 facts[] = {attnum,
 	                  attribute->atttypid,
 	                  ordered_as,

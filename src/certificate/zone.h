@@ -1,6 +1,26 @@
 /*
  * A zone is a run of a heap's blocks. What a snapshot saw in it stays true for as long as the
- * zone's stamps stay the same. docs/exact-answers.md has the whole argument.
+ * zone's stamps stay the same: the record holds for another snapshot if both judge the rows alike,
+ * and the pages have the same rows.
+ *
+ * Both judge alike if every transaction that inserted or deleted a row there, also as the updater
+ * in a multixact, had finished for both. A commit changes no page, so a zone that an unfinished
+ * transaction has written to gets no stamps. zone_is_settled_for() tests the reader's side.
+ *
+ * The rows are the same on the first of these that holds:
+ *
+ * 1. All the zone's bits in the visibility map are set, and the map page's LSN is what it was. A
+ *    write clears a bit before it commits, and setting one moves the LSN, in replay too. This
+ *    trusts the map as far as an index-only scan does. One map page covers 256 MB, and in some
+ *    releases clearing a bit moves its LSN too; the other zones under it then take the next test.
+ * 2. The hash of the pages' LSNs is what it was. An LSN of 0, as unlogged tables and loads under
+ *    wal_level = minimal leave it, is no evidence for a page with rows.
+ * 3. A scan gives the same fingerprint. A column's count and bounds are filed under that, and so
+ *    outlast vacuum and freezing.
+ *
+ * Stamps cover the zone's length, since vacuum can shorten a table and leave the map's LSN. The
+ * hashes have 64 bits. A crash empties shared memory, and a stored record lies in the WAL after all
+ * that it describes, so neither survives the loss of a change that it has seen.
  */
 #ifndef CBO_CERTIFICATE_ZONE_H
 #define CBO_CERTIFICATE_ZONE_H

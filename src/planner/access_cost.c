@@ -27,7 +27,7 @@
 #include "shards/network_cost.h"
 #include "statement/planning.h"
 
-/* Nanoseconds, measured as docs/search.md says. */
+/* Nanoseconds, measured with bench/calibrate.sql. */
 #define SCAN_PAGE 250.0
 #define SCAN_ROW 18.0
 #define LIST_ROW 6.0 /* the part of that which finds the row on its page */

@@ -2,7 +2,7 @@
  * The cost model.
  *
  * The constants are nanoseconds, fitted to the executor on data in shared buffers. Only their
- * ratios matter. docs/search.md says how they were measured.
+ * ratios matter. bench/calibrate.sql measured them, on PostgreSQL 18.
  */
 #include <math.h>
 #include <stddef.h>

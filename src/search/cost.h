@@ -87,6 +87,9 @@ extern void cost_scan(const CostModel *model, const JoinGraph *graph, int rel, J
  * The caller has set best's set, hash_neighbors, lateral, rows and width, and starts its cost at
  * infinity. The result depends only on the inputs' sets and never falls as their costs rise, so
  * dynamic programming is exact.
+ *
+ * Pruning relies on two more rules: a join costs at least those of its inputs that probes cannot
+ * replace, and an inner join's cost does not fall as its rows rise.
  */
 extern bool cost_join(const CostModel *model, const JoinGraph *graph, const JoinPair *pair,
                       JoinTree *best);

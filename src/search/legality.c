@@ -1,6 +1,7 @@
 /*
  * Which joins the outer, semi, anti and lateral joins of a query allow. The rules are those of the
  * server's join_is_legal(), which has the last word on each join of the chosen tree.
+ * Placeholders are not seen here, for which older servers refuse a few more lateral joins.
  *
  * Only a constraint that an input has begun and not finished can bear on a join, so each entry
  * carries those as a set, and a check takes no longer for the hundreds of others. Member i of the

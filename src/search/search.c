@@ -1,4 +1,10 @@
-/* Chooses the strategies that a join's size and budget allow. */
+/*
+ * Chooses the strategies that a join's size and budget allow.
+ *
+ * They share one memo of the best tree for each set. So a set's rows are asked for once, the best
+ * complete tree is at hand whenever the budget ends, and its cost prunes every later strategy.
+ * Memory is about 400 bytes a set, plus at most 16 bytes times the square of the relations.
+ */
 #include "search/search.h"
 
 #include "search/adjacency.h"

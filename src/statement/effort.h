@@ -7,7 +7,7 @@
 /* Planning may take this share of the time that the query is expected to. */
 #define EFFORT_SHARE 0.04
 
-/* Less than this buys no sample worth having: a query of under a millisecond gets none. */
+/* Less than this buys no sample worth having: a query of under about 0.4 ms gets none. */
 #define LEAST_SAMPLING_BUDGET 15e3
 
 /* A single table's estimate gains nothing from more. */
