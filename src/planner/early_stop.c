@@ -377,7 +377,12 @@ propose_early_stop(const JoinProblem *problem, JoinEstimator *estimator,
                    const SearchRequest *request, const JoinTree *best, double *expected_time)
 {
 	PlannerInfo *root = problem->root;
-	PipelineSearch search = {problem, estimator, request, best, 1, best->cost, INFINITY};
+	PipelineSearch search = {.problem = problem,
+	                         .estimator = estimator,
+	                         .request = request,
+	                         .best = best,
+	                         .time_to_beat = best->cost,
+	                         .expected_time = INFINITY};
 	const JoinTree *driver = best;
 	bool is_partial;
 

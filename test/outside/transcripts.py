@@ -14,6 +14,9 @@ _LITERAL_OR_COMMENT = re.compile(r"'(?:[^']|'')*'|--[^\n]*|\$\$.*?\$\$", re.DOTA
 _INNERMOST_PARENTHESES = re.compile(r"\([^()]*\)")
 _FUNCTION = re.compile(r"function\s+(\w+)\s*\([^$;]*\$\$(.*?)\$\$", re.IGNORECASE | re.DOTALL)
 
+# The isolation tester does not echo the functions of a test's set-up.
+_PLAN_HEADINGS = ("QUERY PLAN", "explain_filter")
+
 # The server's counts of scans and of blocks tell of the plan, and of the samples that chose it.
 _READ_COUNTERS = re.compile(r"\b(seq_scan|idx_scan|heap_blks_read)\b|:io_sum_")
 
@@ -94,7 +97,7 @@ def parse(transcript: str) -> list[str | Result]:
             continue
         rows = tuple(map(_cells, lines[position + 2 : end]))
         statement, heading = _last_statement(echoed), _cells(lines[position])
-        is_plan = heading == "QUERY PLAN" or shows_plan.search(statement) is not None
+        is_plan = heading in _PLAN_HEADINGS or shows_plan.search(statement) is not None
         items.append(Result(statement, heading, rows, is_plan))
         echoed = []
         position = end + 1
