@@ -348,10 +348,12 @@ class ShardsTest(unittest.TestCase):
         self.shard.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
         latin = self.connect(self.links[0].cluster, "latin")
         self.links[0].create_server(self.session, "latin", "latin")
-        self.session.execute(
-            "CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', "
-            "deterministic = false)"
-        )
+        has_icu = self.session.execute("SELECT FROM pg_collation WHERE collname = 'und-x-icu'")
+        if has_icu:
+            self.session.execute(
+                "CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', "
+                "deterministic = false)"
+            )
         cases = (  # the type there, the type here, a value there, and the keys here
             ("text", "text", "é", ["é", "日本", '"{\\,']),
             ("char(5)", "text", "ab", ["ab   "]),
@@ -359,7 +361,7 @@ class ShardsTest(unittest.TestCase):
             ("text", "char(5)", "ab ", ["ab"]),
             ("text", "varchar(2)", "ab  ", ["ab"]),
             ("text", 'text COLLATE "C"', "ab", ["ab", "AB"]),
-            ("text", "text COLLATE caseless", "ab", ["AB"]),
+            *([("text", "text COLLATE caseless", "ab", ["AB"])] if has_icu else []),
             ("text", "smallint", "007", ["7"]),
             ("numeric", "numeric(5, 1)", "1.26", ["1.30"]),
             ("timestamp", "date", "2020-01-02 03:04", ["2020-01-02"]),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import os
 import random
 import threading
@@ -19,6 +20,7 @@ from test.harness.libpq import Connection, ConnectionLost, DatabaseError, quote_
 from . import shop
 
 SCALE = int(os.environ.get("CBO_STRESS", "1"))
+RACES = math.isqrt(SCALE)  # A round of a race takes far longer than one of queries.
 CANCELED = "57014"
 SETTINGS = {**shop.SETTINGS, "cbo.auto_analyze": "all", "cbo.auto_analyze_naptime": "1s"}
 
@@ -101,7 +103,7 @@ class StressTest(unittest.TestCase):
 
     def test_the_extension_is_dropped_and_created_under_running_queries(self) -> None:
         def work() -> None:
-            for _ in range(6 * SCALE):
+            for _ in range(6 * RACES):
                 for script in ("DROP EXTENSION pg_cbo", "CREATE EXTENSION pg_cbo", shop.CHOICES):
                     self.session.execute(script)
                     time.sleep(0.05)
@@ -110,7 +112,7 @@ class StressTest(unittest.TestCase):
 
     def test_ddl_races_with_queries_gathers_and_the_updater(self) -> None:
         def work() -> None:
-            for statement in DDL * 2 * SCALE:
+            for statement in DDL * 2 * RACES:
                 self.session.execute(statement)
 
         self.race(work, ["SELECT cbo.analyze('customers')", "SELECT cbo.analyze('orders_late')"])
@@ -120,7 +122,7 @@ class StressTest(unittest.TestCase):
         statements = [*shop.QUERIES, *map(explained, shop.QUERIES), *COMMANDS]
         work_mem = self.session.value("SHOW work_mem")
         cancels = 0
-        for _ in range(150 * SCALE):
+        for _ in range(150 * RACES):
             timeout = round(2 ** dice.uniform(0, 5))
             try:
                 self.session.execute(f"{dice.choice(MOODS)}; SET statement_timeout = {timeout}")
