@@ -39,7 +39,7 @@ SELECT cbo.set_auto_analyze('north', true);
 TABLE cbo.auto_analyze_queue;
 SELECT cbo.set_auto_analyze('north', NULL), cbo.set_auto_analyze('south', false);
 ALTER TABLE south RENAME TO "South";
-TABLE cbo.auto_analyze_choices;
+SELECT * FROM cbo.auto_analyze_choices ORDER BY relation::oid;
 
 SELECT clock_timestamp() AS before \gset
 CALL cbo.analyze_database(only_stale => true);
