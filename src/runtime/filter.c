@@ -18,6 +18,7 @@
 #include "runtime/filter_state.h"
 #include "runtime/recheck.h"
 #include "runtime/scope.h"
+#include "runtime/statement_filters.h"
 #include "runtime/top_n.h"
 #include "settings.h"
 #include "stats/stats.h"
@@ -216,7 +217,7 @@ executor_start(QueryDesc *query, int flags)
 
 	visit_node(query->planstate, &walk, (flags & (EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD)) != 0);
 	if (walk.sources != NIL)
-		filter_register_sources(query->estate, walk.sources);
+		statement_filters_of(query->estate)->sources = walk.sources;
 	MemoryContextSwitchTo(caller);
 }
 

@@ -79,7 +79,7 @@ find_missing_value(const KeyReader *reader, TupleDesc columns, int64 *value)
 	return !is_null;
 }
 
-/* -1 for a NULL. This takes a third of the time that heap_getattr() does. */
+/* -1 for a NULL. Unlike heap_getattr(), it has the layout worked out already. */
 static pg_noinline int
 find_offset(const KeyReader *reader, const HeapTupleHeaderData *row)
 {

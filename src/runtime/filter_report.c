@@ -8,52 +8,17 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "lib/ilist.h"
 
 #include "runtime/filter.h"
 #include "runtime/filter_state.h"
-
-typedef struct Statement
-{
-	dlist_node link;
-	const EState *estate;
-	List *sources;
-	MemoryContextCallback on_end;
-} Statement;
-
-static dlist_head statements = DLIST_STATIC_INIT(statements);
-
-static void
-forget_statement(void *statement)
-{
-	dlist_delete(&((Statement *) statement)->link);
-}
-
-void
-filter_register_sources(EState *estate, List *sources)
-{
-	Statement *statement = MemoryContextAlloc(estate->es_query_cxt, sizeof(Statement));
-
-	*statement = (Statement){.estate = estate,
-	                         .sources = sources,
-	                         .on_end = {.func = forget_statement, .arg = statement}};
-	MemoryContextRegisterResetCallback(estate->es_query_cxt, &statement->on_end);
-	dlist_push_head(&statements, &statement->link);
-}
+#include "runtime/statement_filters.h"
 
 static List *
 sources_of(const EState *estate)
 {
-	dlist_iter iterator;
+	const StatementFilters *filters = statement_filters_find(estate);
 
-	dlist_foreach (iterator, &statements)
-	{
-		const Statement *statement = dlist_container(Statement, link, iterator.cur);
-
-		if (statement->estate == estate)
-			return statement->sources;
-	}
-	return NIL;
+	return filters != NULL ? filters->sources : NIL;
 }
 
 static double

@@ -185,8 +185,11 @@ filtered_scan_of(const PlanState *node)
 static FilteredScan *
 take_over(ScanState *node)
 {
-	FilteredScan *scan = palloc0(sizeof(FilteredScan));
+	FilteredScan *scan = filtered_scan_of(&node->ps);
 
+	if (scan != NULL)
+		return scan;
+	scan = palloc0(sizeof(FilteredScan));
 	scan->as_qual =
 	    (ExprState){.type = T_ExprState, .flags = EEO_FLAG_IS_QUAL, .evalfunc = evaluate_as_qual};
 	scan->node = node;
@@ -238,10 +241,8 @@ void
 filtered_scan_add(ScanFilter *filter)
 {
 	ScanState *node = filter->target.node;
-	FilteredScan *scan = filtered_scan_of(&node->ps);
+	FilteredScan *scan = take_over(node);
 
-	if (scan == NULL)
-		scan = take_over(node);
 	filter->scan = scan;
 	scan->filters = lappend(scan->filters, filter);
 	for (int stage = 0; stage < FILTER_STAGES; stage++)
@@ -258,10 +259,8 @@ filtered_scan_add(ScanFilter *filter)
 PageBound *
 filtered_scan_add_bound(ScanState *node, Expr *column)
 {
-	FilteredScan *scan = filtered_scan_of(&node->ps);
+	FilteredScan *scan = take_over(node);
 
-	if (scan == NULL)
-		scan = take_over(node);
 	scan->bound = palloc0(sizeof(PageBound));
 	key_reader_init(&scan->bound->reader, column, get_typlen(exprType((Node *) column)), NULL,
 	                InvalidOid);

@@ -244,8 +244,6 @@ extern bool partition_is_pruned(FilterSource *source, const struct PartitionNode
 
 /* ---- filter_report.c ---- */
 
-/* Keeps the FilterSources of a statement for as long as its executor lives. */
-extern void filter_register_sources(EState *estate, List *sources);
 extern void filter_finish_counts(const EState *estate);
 
 /* ---- For each row ---- */

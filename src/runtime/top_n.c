@@ -9,11 +9,11 @@
 
 #include "access/parallel.h"
 #include "executor/executor.h"
-#include "lib/ilist.h"
 
 #include "runtime/filter_state.h"
 #include "runtime/first_call.h"
 #include "trees/plan_nodes.h"
+#include "runtime/statement_filters.h"
 #include "runtime/top_n.h"
 #include "runtime/top_n_leaders.h"
 #include "runtime/top_n_pages.h"
@@ -64,18 +64,6 @@ typedef struct Checkpoint
 	Trial tests;
 } Checkpoint;
 
-/* A node has no field for a wrapper's state. */
-typedef struct Statement
-{
-	dlist_node link;
-	const EState *estate;
-	Checkpoint **by_node; /* by plan_node_id */
-	int nnodes;
-	MemoryContextCallback on_end;
-} Statement;
-
-static dlist_head statements = DLIST_STATIC_INIT(statements);
-
 /* 0 if there is none. */
 static int64
 bound_of(const PlanState *sort)
@@ -88,47 +76,16 @@ bound_of(const PlanState *sort)
 	return incremental->bounded ? incremental->bound : 0;
 }
 
-static void
-forget_statement(void *statement)
-{
-	dlist_delete(&((Statement *) statement)->link);
-}
-
-/* Finds or adds it, and puts it first. */
-static pg_noinline Statement *
-statement_of(const EState *estate)
-{
-	dlist_iter iterator;
-
-	dlist_foreach (iterator, &statements)
-		if (dlist_container(Statement, link, iterator.cur)->estate == estate)
-		{
-			dlist_move_head(&statements, iterator.cur);
-			return dlist_container(Statement, link, iterator.cur);
-		}
-
-	Statement *statement = MemoryContextAlloc(estate->es_query_cxt, sizeof(Statement));
-
-	*statement = (Statement){.estate = estate, .on_end = {forget_statement, statement, NULL}};
-	MemoryContextRegisterResetCallback(estate->es_query_cxt, &statement->on_end);
-	dlist_push_head(&statements, &statement->link);
-	return statement;
-}
-
 static inline Checkpoint *
 checkpoint_at(const PlanState *node)
 {
-	const Statement *statement = dlist_head_element(Statement, link, &statements);
-
-	if (unlikely(statement->estate != node->state))
-		statement = statement_of(node->state);
-	return statement->by_node[node->plan->plan_node_id];
+	return statement_filters_known(node->state)->checkpoints[node->plan->plan_node_id];
 }
 
 static Checkpoint *
 add_checkpoint(TopN *filter, PlanState *node, ExecProcNodeMtd wrapper)
 {
-	Statement *statement = statement_of(node->state);
+	StatementFilters *statement = statement_filters_of(node->state);
 	Checkpoint *checkpoint = palloc0(sizeof(Checkpoint));
 	int id = node->plan->plan_node_id;
 
@@ -138,11 +95,11 @@ add_checkpoint(TopN *filter, PlanState *node, ExecProcNodeMtd wrapper)
 		Checkpoint **by_node = (Checkpoint **) palloc0(sizeof(Checkpoint *) * nnodes);
 
 		for (int i = 0; i < statement->nnodes; i++)
-			by_node[i] = statement->by_node[i];
-		statement->by_node = by_node;
+			by_node[i] = statement->checkpoints[i];
+		statement->checkpoints = by_node;
 		statement->nnodes = nnodes;
 	}
-	statement->by_node[id] = checkpoint;
+	statement->checkpoints[id] = checkpoint;
 	checkpoint->filter = filter;
 	checkpoint->next = plan_wrap_node(node, wrapper);
 	return checkpoint;
