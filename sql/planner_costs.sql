@@ -67,13 +67,9 @@ SELECT cost(:'lookup') = :stock_cost;
 RESET random_page_cost;
 
 -- A statement with one sensible plan is left to PostgreSQL, with or without EXPLAIN (CBO).
-CREATE FUNCTION plain_cost(query text) RETURNS float8 LANGUAGE plpgsql AS $$
-DECLARE
-    plan jsonb;
-BEGIN
-    EXECUTE 'EXPLAIN (FORMAT JSON) ' || query INTO plan;
-    RETURN plan #> '{0,Plan,Total Cost}';
-END $$;
+CREATE FUNCTION plain_cost(query text) RETURNS float8 LANGUAGE sql AS $$
+    SELECT (explained_plainly(query) #> '{Plan,Total Cost}')::float8
+$$;
 CREATE FUNCTION who_plans(query text) RETURNS text LANGUAGE sql AS $$
     SELECT coalesce(explained(query) #>> '{CBO,Reason}', 'pg_cbo')
            || CASE WHEN cost(query) = plain_cost(query) THEN '' ELSE ', BUT WITH ANOTHER PLAN' END

@@ -13,15 +13,12 @@ END $$;
 CREATE FUNCTION stock_order(query text) RETURNS text[] LANGUAGE sql SET cbo.enable = off AS $$
     SELECT in_order(query)
 $$;
-CREATE FUNCTION top_n(query text) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    plan jsonb;
-BEGIN
-    EXECUTE 'EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ' || query INTO plan;
-    RETURN CASE WHEN in_order(query) = stock_order(query) THEN 'same answer; '
+CREATE FUNCTION top_n(query text) RETURNS text LANGUAGE sql AS $$
+    SELECT CASE WHEN in_order(query) = stock_order(query) THEN 'same answer; '
                 ELSE 'WRONG ANSWER; ' END
-        || coalesce(plan #>> '{0,Top-N Filters,0,Applied To}', 'no filter');
-END $$;
+        || coalesce(explained_plainly(query, 'ANALYZE, TIMING OFF')
+                        #>> '{Top-N Filters,0,Applied To}', 'no filter')
+$$;
 
 CREATE TABLE shop AS SELECT i AS id, i % 5 AS region FROM generate_series(1, 50) AS i;
 CREATE TABLE sale AS

@@ -19,13 +19,9 @@ CREATE FUNCTION filters(query text) RETURNS text LANGUAGE sql AS $$
         WHERE node ?| ARRAY['Runtime Filter', 'Partition Pruning']) AS effects
 $$;
 
-CREATE FUNCTION plain_report(query text) RETURNS jsonb LANGUAGE plpgsql AS $$
-DECLARE
-    plan jsonb;
-BEGIN
-    EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || query INTO plan;
-    RETURN plan #> '{0,Runtime Filters}';
-END $$;
+CREATE FUNCTION plain_report(query text) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT explained_plainly(query, 'ANALYZE') -> 'Runtime Filters'
+$$;
 
 CREATE FUNCTION executor_nodes(query text) RETURNS SETOF jsonb LANGUAGE sql AS $$
     SELECT jsonb_path_query(explained(query, 'ANALYZE, TIMING OFF'),

@@ -31,6 +31,14 @@ CREATE FUNCTION explained(query text, options text DEFAULT 'COSTS') RETURNS json
 LANGUAGE sql AS $$
     SELECT plan::jsonb -> 0 FROM cbo.explain(query, options || ', FORMAT JSON') AS plan
 $$;
+CREATE FUNCTION explained_plainly(query text, options text DEFAULT 'COSTS') RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE format('EXPLAIN (%s, FORMAT JSON) %s', options, query) INTO plan;
+    RETURN plan -> 0;
+END $$;
 CREATE FUNCTION nodes(query text, options text DEFAULT 'COSTS') RETURNS SETOF jsonb
 LANGUAGE sql AS $$
     SELECT jsonb_path_query(explained(query, options),
