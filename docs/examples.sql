@@ -1,5 +1,5 @@
 -- The tables that the manual's examples use, on pages that create none of their own.
--- Load them into a scratch database: psql -f docs/examples.sql
+-- Load them into a scratch database with psql -f docs/examples.sql, then run cbo.analyze().
 
 CREATE TABLE regions AS SELECT n AS id, 'region ' || n AS name FROM generate_series(1, 10) n;
 CREATE TABLE customers AS SELECT n AS id, 1 + n % 10 AS region_id FROM generate_series(1, 1000) n;
