@@ -18,6 +18,7 @@ from bench import (
     planning,
     qerror,
     report,
+    rewrite_shares,
     tpc,
     workload,
 )
@@ -57,16 +58,21 @@ def _select_queries(arguments: Namespace) -> list[tuple[DataSet, list[Query]]]:
     return [(data_set, queries[data_set.name]) for data_set in data_sets if queries[data_set.name]]
 
 
+def _prepared_queries(server: Server, arguments: Namespace) -> list[tuple[DataSet, list[Query]]]:
+    selected = _select_queries(arguments)
+    for data_set, _ in selected:
+        _prepare(server, data_set, arguments)
+    return selected
+
+
 def _options(arguments: Namespace) -> Options:
     quick = arguments.quick or arguments.changed
     return Options(quick, arguments.changed, arguments.baselines, arguments.limit, arguments.duckdb)
 
 
 def _time_suites(server: Server, arguments: Namespace) -> tuple[Json, bool]:
-    selected = _select_queries(arguments)
+    selected = _prepared_queries(server, arguments)
     options = _options(arguments)
-    for data_set, _ in selected:
-        _prepare(server, data_set, arguments)
     print(f"PostgreSQL {server.cluster.installation.version}, {server.configuration} configuration")
     if options.quick:
         print("Quick run: stock's results are recorded ones, except for suspects and fast queries.")
@@ -123,14 +129,14 @@ def _run_mode(server: Server, arguments: Namespace) -> tuple[Json, bool]:
         return {"recorded": _record(server, arguments)}, False
     if arguments.q_error:
         return {"q_error": _check_estimates(server, arguments)}, False
-    if arguments.build_sizes or arguments.clients:
-        selected = _select_queries(arguments)
-        for data_set, _ in selected:
-            _prepare(server, data_set, arguments)
-        if arguments.clients:
-            served = clients.run(server, selected, arguments.clients, arguments.limit)
-            return {"clients": served}, False
-        return {"build_sizes": build_sizes.run(server, selected)}, False
+    if arguments.clients:
+        selected = _prepared_queries(server, arguments)
+        return {"clients": clients.run(server, selected, arguments.clients, arguments.limit)}, False
+    if arguments.build_sizes:
+        return {"build_sizes": build_sizes.run(server, _prepared_queries(server, arguments))}, False
+    if arguments.rewrite_shares:
+        selected = _prepared_queries(server, arguments)
+        return {"rewrite_shares": rewrite_shares.run(server, selected, arguments.limit)}, False
     if arguments.planning:
         joins = planning.run(server, arguments.patterns, _options(arguments), arguments.reanalyze)
         return {"planning": joins}, any(join["pg_cbo"]["error"] for join in joins.values())

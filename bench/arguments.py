@@ -81,6 +81,7 @@ def _add_modes(parser: argparse.ArgumentParser) -> None:
     add("--record", action="store_true", help="record stock's missing times and rows")
     add("--q-error", action="store_true", help="check estimates against subplans.tsv")
     add("--build-sizes", action="store_true", help="check the predicted sizes of hash tables")
+    add("--rewrite-shares", action="store_true", help="time each rewrite's queries without it")
     add("--planning", action="store_true", help="plan joins of 60 and 200 tables")
     add("--gather", action="store_true", help="time cbo.analyze and check its distinct counts")
     add("--overhead", action="store_true", help="pgbench -S with and without the library")

@@ -93,10 +93,11 @@ CREATE FUNCTION chain(width int, hints text) RETURNS text LANGUAGE sql AS $$
     FROM generate_series(2, width) i
 $$;
 SET cbo.planning_budget = '10s';
-SELECT width, explained(query) #>> '{CBO,Searches,0,Strategy}' = 'exact' AS is_exact,
-       joins(query) ~ '^\(+t5 hash t2\) \w+ t7\)' AND joins(query) ~ 'hash t3\)'
+SELECT width, plan #>> '{CBO,Searches,0,Strategy}' = 'exact' AS is_exact,
+       shape ~ '^\(+t5 hash t2\) \w+ t7\)' AND shape ~ 'hash t3\)'
 FROM unnest('{7,20,100}'::int[]) width,
-     chain(width, 'JOIN_ORDER(t5 t2 t7) STREAMTABLE(t5) MAPJOIN(t2, t3)') query;
+     explained(chain(width, 'JOIN_ORDER(t5 t2 t7) STREAMTABLE(t5) MAPJOIN(t2, t3)')) plan,
+     joins_of(plan -> 'Plan') shape;
 SELECT translate(joins(chain(30, format('STREAMTABLE(t30) JOIN_ORDER(%1$s, %2$s) MAPJOIN(%2$s)', 't30',
                                         string_agg('t' || i, ' ')))), '()', '')
 FROM generate_series(29, 1, -1) i;

@@ -39,6 +39,7 @@ FILES = {
     "queries/good/lookup.sql": "SELECT * FROM owner WHERE id = 3;",
     "queries/good/ties.sql": f"SELECT id FROM {SHUFFLED} ORDER BY owner_id LIMIT 25;",
     "queries/good/unordered.sql": f"SELECT id FROM {SHUFFLED} LIMIT 5;",
+    "queries/rewritten/not_in.sql": "SELECT * FROM pet WHERE id NOT IN (SELECT id FROM owner);",
     "queries/bad/value.sql": f"SELECT {IN_CBO};",
     "queries/bad/error.sql": f"SELECT 1 / (NOT {IN_CBO})::int;",
     # Loses the first row, and makes up for it with one that is tied with the last.
@@ -182,6 +183,17 @@ class Benchmark(unittest.TestCase):
         # The second true count is three times too large.
         errors = self.results("--q-error", "--worst", "1")["q_error"]["pets"]
         self.assertEqual((errors["stock"]["median"], errors["stock"]["max"]), (1, 3))
+
+    def test_a_share_counts_the_queries_that_its_rewrite_changes(self) -> None:
+        patterns = ["pets/rewritten", "pets/good/lookup"]
+        results = self.results("--rewrite-shares", "--set", "cbo.force_rewrites=on", *patterns)
+        counts = {name: share["queries"] for name, share in results["rewrite_shares"].items()}
+        self.assertEqual({name: n for name, n in counts.items() if n}, {"not_in_anti_join": 1})
+
+    def test_clients_count_the_queries_past_the_limit(self) -> None:
+        served = self.results("--clients", "2", "--limit", "2", "pets/slow")["clients"]
+        at_limit = {side: figures["at_limit"] for side, figures in served.items()}
+        self.assertEqual(at_limit, {"pets: stock": 0, "pets: pg_cbo": 1})
 
     def test_a_case_starts_afresh_each_time(self) -> None:
         path = self.scratch / "grown.sql"
