@@ -55,6 +55,14 @@ SELECT keys, top_n(format('SELECT small, large, day FROM padded s JOIN shop p ON
 FROM unnest(ARRAY['large', 'large DESC', 'small DESC NULLS LAST, large', 'small DESC, large',
                   'day, large', 'day DESC, large']) AS keys;
 
+-- An operator class whose ascending order is the integers' descending one.
+CREATE OPERATOR <<< (FUNCTION = int4gt, LEFTARG = int, RIGHTARG = int);
+CREATE FUNCTION compare_reversed(int, int) RETURNS int IMMUTABLE RETURN btint4cmp($2, $1);
+CREATE OPERATOR CLASS reversed FOR TYPE int USING btree
+AS OPERATOR 1 <<<, OPERATOR 3 =, FUNCTION 1 compare_reversed(int, int);
+SELECT top_n(:'sales' || 'ORDER BY amount USING <<< LIMIT 5');
+DROP OPERATOR FAMILY reversed USING btree;
+
 -- Limits, offsets, ties, duplicates, and no rows.
 SELECT tail, top_n(format('SELECT sparse, region FROM (%s) AS j %s', :'sales', tail))
 FROM unnest(ARRAY['ORDER BY 1, 2 LIMIT 1', 'ORDER BY 1, 2 LIMIT 10 OFFSET 300',

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -14,9 +15,12 @@
 /* About 5,000 rows. A cheaper input is read before the setup is repaid. */
 #define MIN_INPUT_COST 75.0
 
+/* A user's operator class may take one of these functions for the opposite direction. */
 static bool
 orders_signed_integers(Oid ordering)
 {
+	if (ordering >= FirstNormalObjectId)
+		return false;
 	switch (get_opcode(ordering))
 	{
 		case F_INT2LT:
