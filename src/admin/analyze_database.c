@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "certificate/refresh.h"
+#include "shards/gather.h"
 #include "stats/access.h"
 #include "stats/block_scan.h"
 #include "stats/freshness.h"
@@ -33,14 +34,22 @@ require_own_transactions(FunctionCallInfo fcinfo)
 		                errhint("Call it by itself, or use cbo.analyze().")));
 }
 
-static bool
-gather(Relation table, bool only_stale)
+static void
+gather_local(Relation table, bool only_stale)
 {
-	stats_store_wait(RelationGetRelid(table));
-	if (only_stale)
-		return freshness_refresh(table, true);
-	stats_gather(table, stats_eligible_columns(table));
-	return true;
+	if (!only_stale)
+		stats_gather(table, stats_eligible_columns(table));
+	else if (!freshness_refresh(table, true))
+		return;
+	if (!block_scan_would_sample(table))
+		certificate_refresh(table, NULL);
+}
+
+static void
+gather_shard(Relation table, bool only_stale)
+{
+	if (!only_stale || freshness_of_table(RelationGetRelid(table)).table.state != FRESHNESS_CURRENT)
+		(void) foreign_gather(table, stats_eligible_columns(table));
 }
 
 /* The list is from an earlier transaction: the table may be gone, or someone else's. */
@@ -51,9 +60,14 @@ analyze_table(Oid relid, bool only_stale)
 
 	if (table == NULL)
 		return;
-	if (!RELATION_IS_OTHER_TEMP(table) && RelationIsPopulated(table) && stats_may_maintain(relid) &&
-	    gather(table, only_stale) && !block_scan_would_sample(table))
-		certificate_refresh(table, NULL);
+	if (!RELATION_IS_OTHER_TEMP(table) && RelationIsPopulated(table) && stats_may_maintain(relid))
+	{
+		stats_store_wait(relid);
+		if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+			gather_shard(table, only_stale);
+		else
+			gather_local(table, only_stale);
+	}
 	relation_close(table, NoLock);
 }
 
@@ -66,8 +80,11 @@ cbo_analyze_database(PG_FUNCTION_ARGS)
 	require_own_transactions(fcinfo);
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
 
-	/* The lists are in the procedure's memory, which outlasts the commits. */
-	List *tables = stats_maintainable_tables();
+	/*
+	 * The lists are in the procedure's memory, which outlasts the commits. Shards come last, so
+	 * that one that is down does not keep local tables from their turn.
+	 */
+	List *tables = list_concat(stats_maintainable_tables(), stats_maintainable_shards());
 	List *parents = stats_maintainable_partitioned_tables();
 
 	stats_store_sweep();

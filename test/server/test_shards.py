@@ -120,6 +120,16 @@ class ShardsTest(unittest.TestCase):
         for (ndv,), truth in zip(merged, (3 * SHARD_ROWS, 5003, 20, 97)):
             self.assertAlmostEqual(float(str(ndv)), truth, delta=0.03 * truth)
 
+    def test_the_procedure_gathers_shards(self) -> None:
+        gathered_at = "SELECT gathered_at FROM cbo.table_stats_of('orders_0')"
+        first = self.session.value(gathered_at)
+        self.session.execute("SELECT cbo.drop_stats('orders_1')")
+        self.session.execute("CALL cbo.analyze_database(only_stale => true)")
+        rows = self.session.value("SELECT rows FROM cbo.table_stats_of('orders_1')")
+        self.assertEqual((rows, self.session.value(gathered_at)), (str(SHARD_ROWS), first))
+        self.session.execute("CALL cbo.analyze_database()")
+        self.assertNotEqual(self.session.value(gathered_at), first)
+
     def test_estimates_use_what_was_gathered(self) -> None:
         self.session.execute("SET cbo.sampling_effort = 1000")
         for table in ("orders", "orders_0", "orders_2"):
