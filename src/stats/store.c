@@ -72,6 +72,7 @@ typedef struct StoreScan
 static bool store_looked_up = false;
 static Oid store_table = InvalidOid;
 static Oid store_index = InvalidOid;
+static uint64 invalidations = 0;
 
 /*
  * Where the extension is not created, anyone may have made a table of the same name. One that a
@@ -103,13 +104,16 @@ stats_store_oid(void)
 	if (store_looked_up)
 		return store_table;
 
+	uint64 invalidations_before = invalidations;
 	Oid schema = get_namespace_oid("cbo", true);
 	Oid table = OidIsValid(schema) ? get_relname_relid(STORE_NAME, schema) : InvalidOid;
 	Oid index = OidIsValid(table) ? get_relname_relid(STORE_INDEX_NAME, schema) : InvalidOid;
 
 	store_table = OidIsValid(index) && is_genuine(table) ? table : InvalidOid;
 	store_index = index;
-	store_looked_up = true;
+
+	/* Reading a catalog may bring the news that the extension has come or gone meanwhile. */
+	store_looked_up = invalidations == invalidations_before;
 	return store_table;
 }
 
@@ -125,6 +129,8 @@ bool
 stats_store_invalidate(Oid relid)
 {
 	bool concerned = !OidIsValid(relid) || relid == store_table;
+
+	invalidations++;
 
 	/* While there is no store, any new relation may be it. */
 	if (concerned || !OidIsValid(store_table))
