@@ -144,10 +144,13 @@ CREATE SEQUENCE calls;
 CREATE FUNCTION noisy_sum(total bigint, value int) RETURNS bigint LANGUAGE sql VOLATILE
     AS 'SELECT total + value';
 CREATE AGGREGATE noisy(int) (sfunc = noisy_sum, stype = bigint, initcond = 0);
+CREATE FUNCTION ticket(region int, number bigint DEFAULT nextval('calls')) RETURNS bigint
+    LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN number; END';
 CREATE TABLE totals (total bigint);
 SELECT reruns() AS before \gset
 SELECT max(nextval('calls') + 0 * c.region) :joined;
 SELECT noisy(c.region) :joined;
+SELECT max(ticket(c.region)) :joined;
 SELECT count(*) FROM (SELECT c.region :joined FOR KEY SHARE OF c) AS locked;
 INSERT INTO totals :total;
 WITH gone AS (DELETE FROM totals RETURNING *) :total;

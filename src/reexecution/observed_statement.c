@@ -1,15 +1,12 @@
 /* What a plan must carry for its statement to be recognized, and planned again, while it runs. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -18,10 +15,11 @@
 
 #include "compat.h"
 #include "estimate/observed_rows.h"
-#include "trees/key_lookup.h"
 #include "reexecution/observed_copy.h"
 #include "reexecution/observed_statement.h"
 #include "sketch/mix.h"
+#include "trees/key_lookup.h"
+#include "trees/volatility.h"
 
 #define CARRIER_NAME "pg_cbo statement"
 #define CURSOR_OPTIONS (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL | CURSOR_OPT_HOLD)
@@ -221,41 +219,6 @@ statement_of_plan(const PlannedStmt *plan, Statement *statement)
 	return true;
 }
 
-static bool
-is_volatile(Oid function)
-{
-	return OidIsValid(function) && func_volatile(function) == PROVOLATILE_VOLATILE;
-}
-
-/* An aggregate is listed as immutable, whatever its functions are. */
-static bool
-is_volatile_aggregate(Oid function)
-{
-	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
-
-	if (!HeapTupleIsValid(tuple))
-		return false;
-
-	const FormData_pg_aggregate *aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
-	bool result = is_volatile(aggregate->aggtransfn) || is_volatile(aggregate->aggfinalfn) ||
-	              is_volatile(aggregate->aggcombinefn) || is_volatile(aggregate->aggmtransfn);
-
-	ReleaseSysCache(tuple);
-	return result;
-}
-
-static bool
-has_volatile_aggregate(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, has_volatile_aggregate, context, 0);
-	return (IsA(node, Aggref) && is_volatile_aggregate(((Aggref *) node)->aggfnoid)) ||
-	       (IsA(node, WindowFunc) && is_volatile_aggregate(((WindowFunc *) node)->winfnoid)) ||
-	       expression_tree_walker(node, has_volatile_aggregate, context);
-}
-
 bool
 statement_is_repeatable(const Statement *statement, const PlannedStmt *plan)
 {
@@ -266,8 +229,7 @@ statement_is_repeatable(const Statement *statement, const PlannedStmt *plan)
 		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_FOREIGN_TABLE)
 			return false;
 	return plan->rowMarks == NIL && !plan->hasModifyingCTE &&
-	       !contain_volatile_functions((Node *) statement->query) &&
-	       !has_volatile_aggregate((Node *) statement->query, NULL);
+	       !tree_is_volatile((Node *) statement->query);
 }
 
 void

@@ -8,6 +8,7 @@
 
 #include "rewrite/duplicates.h"
 #include "rewrite/total_calls.h"
+#include "trees/volatility.h"
 
 typedef struct ReaderSearch
 {
@@ -142,5 +143,5 @@ statement_is_volatile(const QueryLevel *level)
 {
 	while (level->parent != NULL)
 		level = level->parent;
-	return contain_volatile_functions((Node *) level->query);
+	return tree_is_volatile((Node *) level->query);
 }

@@ -1,0 +1,84 @@
+/* Finds volatile calls in a statement that the planner has not yet prepared. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "trees/volatility.h"
+
+List *
+omitted_arguments(const FuncExpr *call)
+{
+	/* The defaults of built-in functions are constants. */
+	HeapTuple tuple = call->funcid >= FirstNormalObjectId
+	                      ? SearchSysCache1(PROCOID, ObjectIdGetDatum(call->funcid))
+	                      : NULL;
+
+	if (!HeapTupleIsValid(tuple))
+		return NIL;
+
+	int omitted = ((Form_pg_proc) GETSTRUCT(tuple))->pronargs - list_length(call->args);
+	bool is_null = true;
+	Datum stored =
+	    omitted > 0 ? SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargdefaults, &is_null) : 0;
+	List *defaults = is_null ? NIL : (List *) stringToNode(TextDatumGetCString(stored));
+
+	ReleaseSysCache(tuple);
+
+	/* Named arguments come last, and may leave out any default. */
+	if (call->args != NIL && IsA(llast(call->args), NamedArgExpr))
+		return defaults;
+	return list_copy_tail(defaults, list_length(defaults) - omitted);
+}
+
+static bool
+is_volatile(Oid function)
+{
+	return OidIsValid(function) && func_volatile(function) == PROVOLATILE_VOLATILE;
+}
+
+/* An aggregate is listed as immutable, whatever its functions are. */
+static bool
+is_volatile_aggregate(Oid function)
+{
+	HeapTuple tuple = function >= FirstNormalObjectId
+	                      ? SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function))
+	                      : NULL;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+
+	const FormData_pg_aggregate *aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
+	bool result = is_volatile(aggregate->aggtransfn) || is_volatile(aggregate->aggfinalfn) ||
+	              is_volatile(aggregate->aggcombinefn) || is_volatile(aggregate->aggmtransfn);
+
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+static bool
+hides_volatile_call(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, hides_volatile_call, NULL, 0);
+	return (IsA(node, Aggref) && is_volatile_aggregate(((Aggref *) node)->aggfnoid)) ||
+	       (IsA(node, WindowFunc) && is_volatile_aggregate(((WindowFunc *) node)->winfnoid)) ||
+	       (IsA(node, FuncExpr) &&
+	        tree_is_volatile((Node *) omitted_arguments((FuncExpr *) node))) ||
+	       expression_tree_walker(node, hides_volatile_call, NULL);
+}
+
+bool
+tree_is_volatile(Node *tree)
+{
+	return contain_volatile_functions(tree) || hides_volatile_call(tree, NULL);
+}
