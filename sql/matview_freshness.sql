@@ -26,6 +26,15 @@ SELECT refusal(query) FROM unnest(ARRAY[
     'SELECT city FROM shop FULL JOIN region USING (id)', 'SELECT id FROM shop TABLESAMPLE SYSTEM (5)',
     'SELECT city::date FROM shop WHERE false', 'SELECT 1', 'SELECT id FROM shop ORDER BY 1',
     'SELECT jsonb_object_agg(id, at) FROM sale']) query;
+CREATE FUNCTION is_due(day date, today date DEFAULT current_date) RETURNS bool
+    LANGUAGE sql IMMUTABLE AS 'SELECT day < today';
+CREATE TYPE address AS (city int, zip int);
+CREATE TABLE depot (at address, earlier address[]);
+SELECT refusal(query) FROM unnest(ARRAY[
+    'SELECT id FROM sale WHERE is_due(day)', 'SELECT id FROM sale WHERE is_due(day, ''2021-01-01'')',
+    'SELECT count(*) FROM depot WHERE at IS NOT NULL', 'SELECT count(*) FROM depot GROUP BY earlier',
+    'SELECT (at).city FROM depot',
+    'SELECT j::text FROM product p LEFT JOIN (shop JOIN region USING (id)) j ON j.id = p.id']) query;
 SELECT cbo.enable_rewrite('shop');
 SELECT cbo.enable_rewrite(NULL);
 SELECT cbo.enable_rewrite(0);
@@ -192,6 +201,13 @@ SET extra_float_digits = -3;
 SELECT * FROM states;
 RESET extra_float_digits;
 DROP MATERIALIZED VIEW by_date, by_rate;
+\set q 'SELECT max(age(at, timestamptz ''2019-07-01 UTC'')) FROM sale'
+CALL offer('oldest', :'q');
+SELECT served(:'q');
+SET TimeZone = 'America/New_York';
+SELECT served(:'q');
+SET TimeZone = 'UTC';
+DROP MATERIALIZED VIEW oldest;
 
 -- The caller needs rights on the tables, and none on the view
 CREATE ROLE regress_view_owner;

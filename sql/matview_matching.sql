@@ -131,6 +131,35 @@ SELECT served('SELECT * FROM (SELECT units, 1000 / (sum(units) - count(*)) ratio
                WHERE abs(units) + abs(units) + abs(units) > 3 GROUP BY 1) q WHERE ratio > 0');
 DROP MATERIALIZED VIEW by_units;
 
+-- A join that lost none of the view's rows says nothing of the rows that its filter removed
+CALL offer('alike', 'SELECT s.shop, count(*) FROM sale s JOIN shop h ON h.id = s.shop AND h.id = s.units
+                     WHERE s.shop = s.units GROUP BY 1');
+SELECT served('SELECT shop, count(*) FROM sale GROUP BY 1');
+SELECT served('SELECT shop, count(*) FROM sale WHERE units = shop GROUP BY 1');
+DROP MATERIALIZED VIEW alike;
+
+-- ROLLUP nulls its key, and not an equal column that the primary key vouches for
+\set homely 'FROM sale s JOIN shop h ON h.id = s.shop AND h.region = s.units'
+CALL offer('homely', 'SELECT h.id, h.region, count(*) ' || :'homely' || ' GROUP BY 1, 2');
+SELECT served('SELECT h.id, h.region, s.units, count(*) ' || :'homely' || ' GROUP BY h.id, ROLLUP (s.units)');
+SELECT served('SELECT h.id, s.units, count(*) ' || :'homely' || ' GROUP BY h.id, ROLLUP (s.units)');
+
+-- The whole row of a join that an outer join nulls
+SELECT served('SELECT p.id, j FROM product p LEFT JOIN (shop JOIN region USING (id)) j ON j.id = p.id');
+DROP MATERIALIZED VIEW homely;
+
+-- 02:30 does not exist on that night, and counts as 03:30. Paths are added in order
+SET TimeZone = 'America/New_York';
+CREATE TABLE leg AS SELECT timestamptz '2020-03-08 07:15 UTC' AS at, path '[(0,0),(1,1)]' AS a,
+                           path '[(5,5),(6,6)]' AS b;
+CALL offer('late', $$SELECT at FROM leg WHERE at >= timestamp '2020-03-08 02:30'$$);
+SELECT served($$SELECT at FROM leg WHERE at >= timestamp '2020-03-08 03:00'$$);
+SELECT served($$SELECT at FROM leg WHERE at >= timestamp '2020-03-08 02:30'$$);
+CALL offer('route', 'SELECT a + b FROM leg');
+SELECT served('SELECT b + a FROM leg'), served('SELECT a + b FROM leg');
+DROP MATERIALIZED VIEW late, route;
+RESET TimeZone;
+
 -- Cost chooses among the views and the tables
 RESET cbo.force_rewrites;
 CALL offer('copy', 'SELECT id, shop, day, units FROM sale');

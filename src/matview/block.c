@@ -15,6 +15,7 @@
 #include "rewrite/from_clause.h"
 #include "rewrite/harmless.h"
 #include "rewrite/regions.h"
+#include "trees/volatility.h"
 
 static void merge_subqueries(Query *query);
 
@@ -27,7 +28,7 @@ only_joins_and_filters(const Query *query)
 	       query->sortClause == NIL && query->distinctClause == NIL && query->limitCount == NULL &&
 	       query->limitOffset == NULL && query->rowMarks == NIL && query->cteList == NIL &&
 	       query->jointree->fromlist != NIL && !query_has_lateral_item(query) &&
-	       !contain_volatile_functions((Node *) query);
+	       !query_reads_row_of_join(query) && !tree_is_volatile((Node *) query);
 }
 
 /* The WITH query of this level that only "rte" reads, if the planner would inline it. */
@@ -257,7 +258,8 @@ QueryBlock *
 block_of(Query *query, ParamListInfo params)
 {
 	if (query->commandType != CMD_SELECT || query->setOperations != NULL ||
-	    query_has_lateral_item(query) || contain_volatile_functions((Node *) query))
+	    query_has_lateral_item(query) || query_reads_row_of_join(query) ||
+	    tree_is_volatile((Node *) query))
 		return NULL;
 
 	QueryBlock *block = palloc0(sizeof(QueryBlock));

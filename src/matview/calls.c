@@ -11,6 +11,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -20,11 +21,13 @@
 
 #include "compat.h"
 #include "matview/calls.h"
+#include "trees/volatility.h"
 
 typedef struct Collection
 {
 	Calls *calls;
 	const char *flaw;
+	const Node *taken_apart; /* the operand of the last selection of a field */
 } Collection;
 
 /* Where these built-in functions are not immutable, it is because of settings alone. */
@@ -40,6 +43,9 @@ static const char *const calendar_functions[] = {"date",
                                                  NULL};
 static const char *const formatting_functions[] = {
     "date_out", "interval_out", "quote_ident", "timestamp_out", "timestamptz_out", "to_char", NULL};
+
+/* These are marked immutable, but heed the time zone or the session's names for zones. */
+static const char *const zoned_functions[] = {"age", "date_add", "date_subtract", NULL};
 
 /* Some other output functions heed settings although they are marked immutable. */
 static const char *const fixed_output_functions[] = {
@@ -84,12 +90,13 @@ note_builtin(Calls *calls, const FormData_pg_proc *function)
 	if (formats ||
 	    (function->prorettype == CSTRINGOID && !is_named(function, fixed_output_functions)))
 		calls->settings |= SETTINGS_OF_FORMAT;
-	if (function->provolatile == PROVOLATILE_IMMUTABLE)
+	if (function->provolatile == PROVOLATILE_IMMUTABLE && !is_named(function, zoned_functions))
 		return true;
 	if (handles_timestamptz(function))
 		calls->settings |= SETTINGS_OF_TIME_ZONE;
-	return function->provolatile == PROVOLATILE_STABLE &&
-	       (formats || compares_times || is_named(function, calendar_functions));
+	if (function->provolatile == PROVOLATILE_STABLE)
+		return formats || compares_times || is_named(function, calendar_functions);
+	return function->provolatile == PROVOLATILE_IMMUTABLE;
 }
 
 /* jsonb_object_agg is marked immutable, though its step spells out times by the session's zone. */
@@ -251,20 +258,56 @@ flaw_of_node(Node *node, Calls *calls)
 }
 
 static bool
+holds_composite(Oid type)
+{
+	check_stack_depth();
+	switch (get_typtype(type))
+	{
+		case TYPTYPE_COMPOSITE:
+			return true;
+		case TYPTYPE_DOMAIN:
+			return holds_composite(getBaseType(type));
+		case TYPTYPE_MULTIRANGE:
+			return holds_composite(get_multirange_range(type));
+		case TYPTYPE_RANGE:
+			return holds_composite(get_range_subtype(type));
+		case TYPTYPE_BASE:
+			return holds_composite(get_element_type(type));
+		default:
+			return false;
+	}
+}
+
+/* ALTER TYPE changes how such values compare, and whether they are null, and writes no row. */
+static bool
+yields_composite(const Node *node)
+{
+	return (IsA(node, Var) || IsA(node, FieldSelect) || IsA(node, FuncExpr) ||
+	        IsA(node, RowExpr)) &&
+	       holds_composite(exprType(node));
+}
+
+static bool
 has_flaw(Node *node, Collection *collection)
 {
 	if (node == NULL)
 		return false;
 	collection->flaw = flaw_of_node(node, collection->calls);
+	if (collection->flaw == NULL && node != collection->taken_apart && yields_composite(node))
+		collection->flaw = "it uses a composite value other than by its fields";
+	if (IsA(node, FieldSelect))
+		collection->taken_apart = (Node *) ((FieldSelect *) node)->arg;
 	return collection->flaw != NULL ||
 	       check_functions_in_node(node, function_has_flaw, collection) ||
+	       (IsA(node, FuncExpr) &&
+	        has_flaw((Node *) omitted_arguments((FuncExpr *) node), collection)) ||
 	       expression_tree_walker(node, has_flaw, collection);
 }
 
 const char *
 calls_collect(Calls *calls, Node *expression)
 {
-	Collection collection = {calls, NULL};
+	Collection collection = {.calls = calls};
 
 	has_flaw(expression, &collection);
 	return collection.flaw;

@@ -21,7 +21,9 @@
 #include "matview/definition.h"
 #include "matview/locks.h"
 #include "rewrite/aggregate_keys.h"
+#include "rewrite/columns.h"
 #include "rewrite/regions.h"
+#include "trees/volatility.h"
 
 /* Views can name each other in a circle. */
 #define MOST_VIEW_EXPANSIONS 100
@@ -108,7 +110,9 @@ flaw_of_clauses(const Query *query)
 		return "it locks rows";
 	if (query_has_lateral_item(query))
 		return "it has a lateral item in FROM";
-	return contain_volatile_functions((Node *) query) ? "it calls a volatile function" : NULL;
+	if (query_reads_row_of_join(query))
+		return "it reads the whole row of a join";
+	return tree_is_volatile((Node *) query) ? "it calls a volatile function" : NULL;
 }
 
 static const char *

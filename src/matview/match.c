@@ -9,8 +9,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
@@ -23,6 +26,8 @@
 
 /* Self-joins can be paired in many ways. */
 #define MOST_PAIRINGS 64
+
+#define JOINS_DIFFER "it joins the tables in another way"
 
 /* The view's conditions, as one pairing reads them. */
 typedef struct ViewJoin
@@ -146,6 +151,17 @@ precedes(Node *a, Node *b)
 	                                          : a_column->varattno < b_column->varattno;
 }
 
+/* Not every operator that is its own commutator does: "+" of paths concatenates them. */
+static bool
+commutes(const OpExpr *operation)
+{
+	TYPCATEGORY result = TypeCategory(operation->opresulttype);
+
+	return get_commutator(operation->opno) == operation->opno &&
+	       (result == TYPCATEGORY_BOOLEAN || result == TYPCATEGORY_NUMERIC ||
+	        result == TYPCATEGORY_TIMESPAN);
+}
+
 static Node *
 make_canonical(Node *node, void *context)
 {
@@ -166,8 +182,7 @@ make_canonical(Node *node, void *context)
 	OpExpr *operation = (OpExpr *) node;
 
 	if (IsA(node, OpExpr) && list_length(operation->args) == 2 &&
-	    precedes(lsecond(operation->args), linitial(operation->args)) &&
-	    get_commutator(operation->opno) == operation->opno)
+	    precedes(lsecond(operation->args), linitial(operation->args)) && commutes(operation))
 		operation->args = list_make2(lsecond(operation->args), linitial(operation->args));
 	return node;
 }
@@ -357,14 +372,29 @@ drop_unmatched_rows(Match *match, int position, List *outputs)
 
 /* ---- Conditions ---- */
 
+/* Local times, compared with timestamptz, are out of order where the clocks go forward. */
 static bool
-implies(List *conjuncts, Node *conjunct)
+has_mutable_comparison(Node *node, void *unused)
 {
-	return predicate_implied_by(list_make1(conjunct), conjuncts, false);
+	if (node == NULL)
+		return false;
+	if (IsA(node, OpExpr))
+		return op_volatile(((OpExpr *) node)->opno) != PROVOLATILE_IMMUTABLE;
+	if (IsA(node, ScalarArrayOpExpr))
+		return op_volatile(((ScalarArrayOpExpr *) node)->opno) != PROVOLATILE_IMMUTABLE;
+	return IsA(node, BoolExpr) && expression_tree_walker(node, has_mutable_comparison, NULL);
 }
 
 static bool
-implies_all(List *conjuncts, List *consequences)
+implies(List *conjuncts, Node *conjunct)
+{
+	return has_mutable_comparison(conjunct, NULL)
+	           ? list_member(conjuncts, conjunct)
+	           : predicate_implied_by(list_make1(conjunct), conjuncts, false);
+}
+
+bool
+match_implies_all(List *conjuncts, List *consequences)
 {
 	ListCell *cell;
 
@@ -385,7 +415,7 @@ left_joins_agree(const Search *search, const Match *match, const ViewJoin *join)
 		List *ours = canonical_list(match, search->items[i]->on);
 		List *theirs = canonical_list(match, match_adopt(match, join->on[i]));
 
-		if (!implies_all(ours, theirs) || !implies_all(theirs, ours))
+		if (!match_implies_all(ours, theirs) || !match_implies_all(theirs, ours))
 			return false;
 	}
 	return true;
@@ -403,16 +433,23 @@ match_conditions(const Search *search, Match *match, const ViewJoin *join, List 
 	ListCell *cell;
 	ListCell *canonical;
 
+	if (!classes_are_within(view_classes, match->classes))
+		return match_fail(match, JOINS_DIFFER);
+
+	bool has_all_rows =
+	    match_implies_all(canonical_list(match, ours), canonical_list(match, theirs));
+
+	/* The facts hold of the rows that pass the view's filters, and so cannot prove those. */
 	add_equalities(match, &view_classes, facts);
 	add_equalities(match, &match->classes, facts);
-	if (!classes_are_within(view_classes, match->classes) || !left_joins_agree(search, match, join))
-		return match_fail(match, "it joins the tables in another way");
+	if (!left_joins_agree(search, match, join))
+		return match_fail(match, JOINS_DIFFER);
+	if (!has_all_rows)
+		return match_fail(match, "it may lack rows that the query needs");
 
 	List *ours_canonical = canonical_list(match, ours);
 
 	theirs = canonical_list(match, theirs);
-	if (!implies_all(ours_canonical, theirs))
-		return match_fail(match, "it may lack rows that the query needs");
 	foreach (cell, match->classes)
 		complete_class(match, lfirst(cell), view_classes, outputs);
 	forboth (cell, ours, canonical, ours_canonical)

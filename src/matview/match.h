@@ -43,6 +43,9 @@ extern void match_attach_view(Match *match, Relation view);
 /* Equal for expressions that differ only in equal columns, or in the order of operands. */
 extern Node *match_canonical(const Match *match, Node *expression);
 
+/* Both lists must be canonical. */
+extern bool match_implies_all(List *conjuncts, List *consequences);
+
 /* Some of the definition's expressions, over the level's range table. */
 extern List *match_adopt(const Match *match, List *expressions);
 

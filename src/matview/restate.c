@@ -223,6 +223,10 @@ check_keys(Match *match, List *clauses)
 	List *restated_keys = NIL;
 	ListCell *cell;
 
+	/* Such a column and a key may be one column of the view, which a set would null for both. */
+	if (query->groupingSets != NIL && query->constraintDeps != NIL)
+		return match_fail(match,
+		                  "the query has grouping sets, and columns that are not among them");
 	foreach (cell, clauses)
 	{
 		SortGroupClause *clause = lfirst(cell);
@@ -449,9 +453,9 @@ restate_level(Match *match, List *conjuncts)
 		match->keeps_groups = definition->is_grouped && has_same_groups(match, keys);
 	if (definition->having != NIL &&
 	    (!match->keeps_groups ||
-	     !predicate_implied_by(
-	         (List *) match_canonical(match, (Node *) match_adopt(match, definition->having)),
-	         (List *) match_canonical(match, (Node *) block->having), false)))
+	     !match_implies_all(
+	         (List *) match_canonical(match, (Node *) block->having),
+	         (List *) match_canonical(match, (Node *) match_adopt(match, definition->having)))))
 	{
 		match_fail(match, "its HAVING may have removed groups that the query needs");
 		return;

@@ -11,6 +11,7 @@
 #include "compat.h"
 #include "rewrite/columns.h"
 #include "rewrite/harmless.h"
+#include "trees/volatility.h"
 
 /* Subqueries and branches through which one column is traced, lest nested CTEs take forever. */
 #define MOST_TRACED_OUTPUTS 200
@@ -54,6 +55,22 @@ columns_name_a_join(const Query *query, const List *columns)
 	foreach (cell, columns)
 	{
 		if (rt_fetch(((Var *) lfirst(cell))->varno, query->rtable)->rtekind == RTE_JOIN)
+			return true;
+	}
+	return false;
+}
+
+bool
+query_reads_row_of_join(const Query *query)
+{
+	ListCell *cell;
+
+	foreach (cell, columns_of_query(query))
+	{
+		const Var *column = lfirst(cell);
+
+		if (column->varattno == InvalidAttrNumber &&
+		    rt_fetch(column->varno, query->rtable)->rtekind == RTE_JOIN)
 			return true;
 	}
 	return false;
@@ -141,7 +158,7 @@ outputs_not_among(const Query *query, const Bitmapset *read)
 
 		if (!output->resjunk && output->ressortgroupref == 0 &&
 		    !bms_is_member(output->resno, read) && !expression_returns_set(value) &&
-		    !checkExprHasSubLink(value) && !contain_volatile_functions(value))
+		    !checkExprHasSubLink(value) && !tree_is_volatile(value))
 			outputs = lappend(outputs, output);
 	}
 	return outputs;

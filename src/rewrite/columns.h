@@ -10,6 +10,9 @@ extern List *columns_of_query(const Query *query);
 /* Does one of them name a join, and so stand for columns that the list lacks? */
 extern bool columns_name_a_join(const Query *query, const List *columns);
 
+/* Such a row, if an outer join may null it, can be spelled out only by the planner. */
+extern bool query_reads_row_of_join(const Query *query);
+
 /* The numbers of a relation's columns among them. 0 stands for all. */
 extern Bitmapset *columns_of_relation(const Query *query, const List *columns, int relid);
 
