@@ -155,6 +155,18 @@ SELECT try('SELECT d.id ' || :'joined' || ' ORDER BY d.id LIMIT 9223372036854775
 SELECT try('SELECT d.id FROM days d JOIN sales s ON s.day = d.id AND s.amount = 1 ORDER BY 1 LIMIT 5');
 SELECT try('SELECT d.id ' || :'joined' || ' UNION ALL SELECT page FROM visits ORDER BY 1 DESC LIMIT 4 OFFSET 1');
 SELECT try('SELECT * FROM (SELECT id FROM days UNION ALL SELECT coupon FROM sales) u ORDER BY 1 NULLS FIRST LIMIT 4');
+-- The inner union trims the blanks of its second branch, which therefore sorts otherwise.
+CREATE TABLE words (word text, padded char(2), place int);
+INSERT INTO words VALUES ('a ', 'y', 1), ('a', 'y', 2);
+SELECT try('SELECT ''z'' || word, 0 FROM words UNION ALL
+            (SELECT padded, place FROM words UNION ALL SELECT word, place FROM words) ORDER BY 1, 2 LIMIT 1');
+-- A whole row computes its virtual columns. Before 18 the column is stored, and cannot fail.
+SELECT current_setting('server_version_num')::int >= 180000 AS has_virtual \gset
+SELECT CASE WHEN :'has_virtual' THEN '(6 / (place - 1)) VIRTUAL' ELSE '(place) STORED' END AS kind \gset
+ALTER TABLE words ADD share int GENERATED ALWAYS AS :kind;
+SELECT try('SELECT CASE WHEN place > 1 THEN w END FROM words w LEFT JOIN nothing n ON n.day = w.place
+            ORDER BY place LIMIT 2') LIKE '%: 2';
+DROP TABLE words;
 SELECT try('SELECT divisor FROM days UNION SELECT coupon FROM sales ORDER BY 1 LIMIT 4');
 SELECT try('SELECT CASE WHEN d.divisor > 0 THEN d.share END
             FROM (SELECT *, 6 / divisor AS share FROM days) d LEFT JOIN nothing n ON n.day = d.id

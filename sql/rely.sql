@@ -129,8 +129,24 @@ SELECT removed('SELECT p.price FROM tags t JOIN prices p USING (shop, price)'),
        removed('SELECT t.* FROM tags t JOIN prices p USING (shop)'),
        removed('SELECT t.* FROM tags t JOIN prices_1 p USING (shop, price)');
 
+-- A unique index under another collation admits two partners. Without ICU, "C" stands in.
+DO $$ BEGIN
+    SET LOCAL client_min_messages = warning;
+    CREATE COLLATION caseless (provider = icu, locale = '@colStrength=secondary', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN
+    CREATE COLLATION caseless FROM "C";
+END $$;
+CREATE TABLE breeds (name text COLLATE caseless NOT NULL);
+CREATE UNIQUE INDEX ON breeds (name COLLATE "C");
+CREATE TABLE dogs (breed text COLLATE caseless CONSTRAINT bred REFERENCES breeds (name));
+INSERT INTO breeds VALUES ('pug'), ('Pug');
+INSERT INTO dogs VALUES ('pug');
+SELECT cbo.rely('dogs', 'bred');
+SELECT count(*) = 1 + ('a' = 'A' COLLATE caseless)::int FROM dogs JOIN breeds ON name = breed;
+
 DROP VIEW homes;
-DROP TABLE pets, owners, tags, prices;
+DROP TABLE pets, owners, tags, prices, dogs, breeds;
+DROP COLLATION caseless;
 DROP FUNCTION removed;
 DROP ROLE regress_rely_reader;
 DROP EXTENSION pg_cbo;

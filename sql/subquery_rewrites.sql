@@ -151,6 +151,7 @@ EXCEPTION WHEN feature_not_supported THEN
 END $$;
 CREATE TABLE aliases (name text COLLATE caseless);
 INSERT INTO aliases VALUES ('a'), ('A'), ('b');
+CREATE DOMAIN alias AS text COLLATE caseless;
 SELECT applied(query), try(query) NOT LIKE '% BUT %' FROM unnest(ARRAY[
     'SELECT id, (SELECT count(*) FROM sales WHERE seller = name COLLATE caseless) FROM shops',
     'SELECT id FROM shops WHERE name COLLATE caseless NOT IN (SELECT name FROM aliases)',
@@ -163,7 +164,9 @@ FROM unnest(ARRAY[
     'SELECT count(*) FROM aliases a GROUP BY name
      HAVING (SELECT count(*) FROM shops s WHERE s.name COLLATE "C" = a.name) > 0',
     'SELECT seller FROM sales WHERE seller COLLATE "C" NOT IN (SELECT DISTINCT name FROM aliases)',
-    'SELECT DISTINCT seller FROM sales JOIN aliases ON seller COLLATE "C" = name']) AS query;
+    'SELECT DISTINCT seller FROM sales JOIN aliases ON seller COLLATE "C" = name',
+    'SELECT DISTINCT seller FROM sales JOIN shops ON seller COLLATE "C" = name::alias']) AS query;
+DROP DOMAIN alias;
 
 -- Nor may a condition on a group meet the equal values behind it.
 \set padded '(VALUES (''a''::bpchar), (''a ''), (''a'')) p (word)'
@@ -273,6 +276,41 @@ SELECT try('SELECT id ' || :'sold' || ' UNION ALL SELECT 7');
 SELECT try('(SELECT id ' || :'sold' || ' EXCEPT ALL SELECT 1) UNION SELECT 7');
 SELECT try('SELECT DISTINCT id, units ' || :'sold');
 SELECT try('SELECT DISTINCT id FROM shops LEFT JOIN sales ON shop = id');
+
+---- A sublink that guards something else
+
+\set has_sales 'EXISTS (SELECT FROM sales WHERE shop = s.id)'
+\set unlisted 'NOT IN (SELECT id FROM regions)'
+-- The rest of its own condition.
+SELECT try('SELECT id FROM shops s WHERE (' || :'has_sales' || ' AND 6 / (id - 3) < 0) OR region = 7');
+SELECT try('SELECT id FROM shops WHERE (SELECT count(*) > 0 AND 6 / (id - 3) < 0 FROM sales WHERE shop = id)');
+SELECT try('SELECT id FROM (SELECT id, (' || :'has_sales' || ' AND 6 / (id - 3) < 0) OR region = 7 AS ok
+                            FROM shops s) q WHERE ok');
+-- A column of any branch of a UNION ALL, and the cast that gives it the union's type.
+CREATE VIEW shares AS SELECT id, id AS share FROM regions UNION ALL SELECT id, 6 / (id - 1) FROM shops;
+SELECT try('SELECT count(*) FROM shares
+            WHERE CASE WHEN id = 1 THEN true ELSE EXISTS (SELECT FROM sales WHERE shop = share) END');
+SELECT try('SELECT sum(share) FROM shares WHERE id ' || :'unlisted');
+SELECT try('SELECT count(*) FROM shares WHERE id ' || :'unlisted');
+SELECT try('SELECT id, (SELECT max(v) FROM (SELECT shop, units::numeric FROM sales WHERE units = 0
+                                            UNION ALL SELECT id, 1 FROM regions) u (k, v) WHERE k = id)
+            FROM shops');
+CREATE TABLE readings (shop int, exact numeric, rough float8);
+INSERT INTO readings VALUES (1, 1, 2), (9, 1e400, 3);
+SELECT try('SELECT id, (SELECT max(v) FROM (SELECT shop, exact FROM readings
+                                            UNION ALL SELECT shop, rough FROM readings) u (k, v) WHERE k = id)
+            FROM shops');
+-- An outer join's condition, and a lateral item.
+SELECT try('SELECT count(*) FROM shops s LEFT JOIN sales ON shop = 6 / (id - 1) WHERE id ' || :'unlisted');
+SELECT try('SELECT count(*) FROM shops, generate_series(1, 6 / (id - 1)) WHERE id ' || :'unlisted');
+-- A condition of what reads the level, unless that must wait for an aggregate.
+\set kept 'SELECT id FROM shops WHERE id ' :unlisted
+SELECT try('SELECT * FROM (SELECT * FROM (' || :'kept' || ') a) b WHERE 6 / (id - 1) > 2');
+SELECT try('WITH a AS (' || :'kept' || '), b AS (SELECT * FROM a WHERE 6 / (id - 1) > 2) SELECT * FROM b');
+SELECT try('SELECT * FROM (' || :'kept' || ') a WHERE id > 3');
+SELECT try('SELECT * FROM (SELECT count(*) n FROM (' || :'kept' || ') a) b WHERE 6 / n > 2');
+DROP VIEW shares;
+DROP TABLE readings;
 
 ---- What holds for all three
 

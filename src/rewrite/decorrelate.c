@@ -15,6 +15,7 @@
 
 #include "rewrite/correlation.h"
 #include "rewrite/duplicates.h"
+#include "rewrite/guards.h"
 #include "rewrite/harmless.h"
 #include "rewrite/sublinks.h"
 #include "rewrite/total_calls.h"
@@ -205,9 +206,8 @@ replace_sublink(Site *site, const SubLink *sublink)
 		return NULL;
 	if (level->variant == HASHED_KEYS && sublink->subLinkType != EXISTS_SUBLINK)
 		return NULL;
-	if (site->conjunct != NULL &&
-	    conjunct_may_be_guard(level, site->conjunct, site->from->conjuncts,
-	                          sublink->subLinkType == EXPR_SUBLINK))
+	if (site->conjunct != NULL && conjunct_may_be_guard(level, site->conjunct, site->from,
+	                                                    sublink->subLinkType == EXPR_SUBLINK))
 		return NULL;
 
 	Correlation *correlation = correlation_of(level, sublink);
@@ -271,6 +271,22 @@ replace_sublinks(Node *node, Site *site)
 	return replacement;
 }
 
+/* The parts of a condition ran in their order, and one may guard the next. A join could part them.
+ */
+static Node *
+replace_in_order(Node *expression, Site *site)
+{
+	bool had_changed = site->has_changed;
+	bool harmless = is_harmless(site->level, expression);
+
+	site->has_changed = false;
+	expression = replace_sublinks(expression, site);
+	if (site->has_changed && !harmless && site->level->variant != HASHED_KEYS)
+		expression = keep_in_order(expression);
+	site->has_changed |= had_changed;
+	return expression;
+}
+
 static bool
 rewrite_where(QueryLevel *level, const FromClause *from, List **conjuncts)
 {
@@ -291,7 +307,7 @@ rewrite_where(QueryLevel *level, const FromClause *from, List **conjuncts)
 			             .null_is_false = true,
 			             .tolerates_missing_groups = harmless};
 
-			conjunct = replace_sublinks(conjunct, &site);
+			conjunct = replace_in_order(conjunct, &site);
 			has_changed |= site.has_changed;
 		}
 		*conjuncts = lappend(*conjuncts, conjunct);
@@ -358,7 +374,7 @@ rewrite_outputs(QueryLevel *level, const FromClause *from)
 	{
 		TargetEntry *output = lfirst(cell);
 
-		output->expr = (Expr *) replace_sublinks((Node *) output->expr, &site);
+		output->expr = (Expr *) replace_in_order((Node *) output->expr, &site);
 	}
 
 	/* Without aggregates and sublinks, a conjunct of HAVING moves to WHERE and meets each row. */
@@ -367,7 +383,7 @@ rewrite_outputs(QueryLevel *level, const FromClause *from)
 	{
 		if (contain_aggs_of_level(lfirst(cell), 0) ||
 		    (is_harmless(level, lfirst(cell)) && keys_are_exact(query, query->groupClause)))
-			lfirst(cell) = replace_sublinks(lfirst(cell), &site);
+			lfirst(cell) = replace_in_order(lfirst(cell), &site);
 	}
 	if (having != NIL)
 		query->havingQual = (Node *) make_ands_explicit(having);

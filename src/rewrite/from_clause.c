@@ -5,6 +5,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/planmain.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
@@ -324,4 +325,13 @@ from_clause_names(const Query *query, const Bitmapset *relids)
 			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", rte->eref->aliasname);
 	}
 	return names.len > 0 ? names.data : "subquery";
+}
+
+Bitmapset *
+from_clause_lateral_reads(const RangeTblEntry *rte)
+{
+	List *own = list_make4(rte->functions, rte->tablefunc, rte->values_lists, rte->tablesample);
+
+	return bms_join(pull_varnos(NULL, (Node *) own),
+	                pull_varnos_of_level(NULL, (Node *) rte->subquery, 1));
 }

@@ -21,6 +21,9 @@ extern List *from_clause_split(Node *condition);
 /* The range table indexes under a node of the join tree or a list of them, joins included. */
 extern Bitmapset *from_clause_relids(Node *item);
 
+/* The relations that a lateral item refers to. */
+extern Bitmapset *from_clause_lateral_reads(const RangeTblEntry *rte);
+
 /* Can an outer join put NULL in place of the relation's columns? */
 extern bool from_clause_is_nullable(const Query *query, int relid);
 

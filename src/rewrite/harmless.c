@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
@@ -115,9 +116,28 @@ output_may_harm(const QueryLevel *parent, Query *query, AttrNumber attnum, Inspe
 
 	TargetEntry *output = get_tle_by_resno(query->targetList, attnum);
 	QueryLevel level = {.query = query, .parent = (QueryLevel *) parent};
+	ListCell *cell;
 
+	/* The outputs of a set operation name its first branch alone. */
+	check_stack_depth();
+	foreach (cell, query->setOperations != NULL ? query->rtable : NIL)
+	{
+		const RangeTblEntry *branch = lfirst(cell);
+
+		if (branch->rtekind == RTE_SUBQUERY &&
+		    output_may_harm(&level, branch->subquery, attnum, inspection))
+			return true;
+	}
 	return is_first_visit(inspection, output) &&
 	       may_harm((Node *) output->expr, &(Inspection){&level, inspection->cleared});
+}
+
+bool
+cte_may_be_inlined(const CommonTableExpr *cte)
+{
+	return !cte->cterecursive &&
+	       (cte->ctematerialized == CTEMaterializeNever ||
+	        (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1));
 }
 
 static bool
@@ -128,11 +148,7 @@ cte_column_may_harm(const RangeTblEntry *rte, AttrNumber attnum, Inspection *ins
 
 	if (cte == NULL)
 		return true;
-
-	bool may_be_inlined = cte->ctematerialized == CTEMaterializeNever ||
-	                      (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1);
-
-	return may_be_inlined && !cte->cterecursive &&
+	return cte_may_be_inlined(cte) &&
 	       output_may_harm(owner, castNode(Query, cte->ctequery), attnum, inspection);
 }
 
@@ -241,6 +257,41 @@ query_may_harm(Query *query, Inspection *outer)
 	       may_harm((Node *) compat_group_expressions(query), &inspection);
 }
 
+static bool
+cast_is_total(Oid from, Oid to)
+{
+	Oid function;
+	CoercionPathType way = find_coercion_pathway(to, from, COERCION_IMPLICIT, &function);
+
+	return way == COERCION_PATH_RELABELTYPE ||
+	       (way == COERCION_PATH_FUNC && function_is_total(function, InvalidOid, NIL));
+}
+
+/* The planner adds the casts that give an operand's columns the types of the set operation. */
+static bool
+conversion_may_fail(const SetOperationStmt *operation, const Node *operand, List *rtable)
+{
+	ListCell *cell;
+
+	foreach (cell, operation->colTypes)
+	{
+		int place = foreach_current_index(cell);
+		Oid type;
+
+		if (IsA(operand, RangeTblRef))
+		{
+			const Query *branch = rt_fetch(((RangeTblRef *) operand)->rtindex, rtable)->subquery;
+
+			type = exprType((Node *) list_nth_node(TargetEntry, branch->targetList, place)->expr);
+		}
+		else
+			type = list_nth_oid(((SetOperationStmt *) operand)->colTypes, place);
+		if (!cast_is_total(type, lfirst_oid(cell)))
+			return true;
+	}
+	return false;
+}
+
 /* A scalar subquery fails if it returns two rows. */
 static bool
 sublink_is_total(const SubLink *sublink)
@@ -339,6 +390,15 @@ may_harm(Node *node, Inspection *inspection)
 		return relation_may_harm(((RangeTblRef *) node)->rtindex, inspection);
 	if (IsA(node, Query))
 		return query_may_harm((Query *) node, inspection);
+	if (IsA(node, SetOperationStmt))
+	{
+		const SetOperationStmt *operation = (SetOperationStmt *) node;
+		List *rtable = inspection->level->query->rtable;
+
+		if (conversion_may_fail(operation, operation->larg, rtable) ||
+		    conversion_may_fail(operation, operation->rarg, rtable))
+			return true;
+	}
 	return !step_is_total(node) || expression_tree_walker(node, may_harm, inspection);
 }
 

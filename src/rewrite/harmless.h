@@ -19,6 +19,9 @@ extern bool is_harmless(const QueryLevel *level, Node *node);
  */
 extern bool value_is_safe_to_fold(Node *value);
 
+/* Might the planner put its query in the place of each reference? */
+extern bool cte_may_be_inlined(const CommonTableExpr *cte);
+
 /* Is the table foreign, or one of its partitions or children? */
 extern bool reads_foreign_table(const RangeTblEntry *rte);
 

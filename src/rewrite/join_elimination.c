@@ -161,7 +161,7 @@ equal_means_identical(const Conjunct *equality)
 	    left->varcollid != right->varcollid)
 		return false;
 	op_input_types(op->opno, &type, &right_type);
-	if (type == BPCHAROID && left->vartypmod < 0)
+	if (type == INTERVALOID || (type == BPCHAROID && left->vartypmod < 0))
 		return false;
 
 	Oid family = linitial_oid(get_mergejoin_opfamilies(op->opno));

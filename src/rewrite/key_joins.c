@@ -131,7 +131,10 @@ key_join_to_itself(const Regions *regions, const Conjunct *first, int side)
 	return join;
 }
 
-/* The key's own operator takes the referenced column first. */
+/*
+ * The key's own operator takes the referenced column first. Its unique index may have any
+ * collation, and so may hold two values that a nondeterministic one takes for the same.
+ */
 static bool
 match_foreign_column(KeyJoin *join, const Region *region, int column)
 {
@@ -148,9 +151,9 @@ match_foreign_column(KeyJoin *join, const Region *region, int column)
 		    op->opno ==
 		        (regions_side_of(conjunct, join->partner) == 0 ? equals : get_commutator(equals)) &&
 		    get_mergejoin_opfamilies(equals) != NIL &&
-		    op_volatile(equals) == PROVOLATILE_IMMUTABLE &&
-		    agree_on_equality(op->inputcollid, conjunct->sides[0]->varcollid) &&
-		    agree_on_equality(op->inputcollid, conjunct->sides[1]->varcollid))
+		    op_volatile(equals) == PROVOLATILE_IMMUTABLE && is_deterministic(op->inputcollid) &&
+		    is_deterministic(conjunct->sides[0]->varcollid) &&
+		    is_deterministic(conjunct->sides[1]->varcollid))
 		{
 			join->equalities = lappend(join->equalities, conjunct);
 			return true;

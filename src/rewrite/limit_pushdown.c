@@ -300,6 +300,17 @@ has_join_on_top(const Query *query)
 	       (preserved_side(linitial(items)) != NULL || key_join_is_possible(query->rtable));
 }
 
+static bool
+rows_are_stored(const RangeTblEntry *rte)
+{
+	if (rte->rtekind != RTE_RELATION)
+		return false;
+	for (int attnum = 1; attnum <= list_length(rte->eref->colnames); attnum++)
+		if (compat_is_virtual_column(rte->relid, (AttrNumber) attnum))
+			return false;
+	return true;
+}
+
 /* The core's subquery computes its columns for each row, also those that a CASE would skip. */
 static bool
 core_columns_are_harmless(const QueryLevel *level, const Core *core)
@@ -319,11 +330,11 @@ core_columns_are_harmless(const QueryLevel *level, const Core *core)
 	foreach (cell, columns_apart_from(level->query, exempt))
 	{
 		Var column = *(Var *) lfirst(cell);
-		bool is_table_row = column.varattno == InvalidAttrNumber &&
-		                    rt_fetch(column.varno, level->query->rtable)->rtekind == RTE_RELATION;
+		bool is_stored_row = column.varattno == InvalidAttrNumber &&
+		                     rows_are_stored(rt_fetch(column.varno, level->query->rtable));
 
 		column.varlevelsup = 0;
-		if (bms_is_member(column.varno, rels) && !is_table_row &&
+		if (bms_is_member(column.varno, rels) && !is_stored_row &&
 		    !is_harmless(level, (Node *) &column))
 			return false;
 	}
@@ -419,7 +430,8 @@ static List *
 branches_taking_limit(const Query *query, const Query *all, Node *node)
 {
 	check_stack_depth();
-	if (is_union_all(node))
+	if (is_union_all(node) && equal(((SetOperationStmt *) node)->colTypes,
+	                                ((SetOperationStmt *) all->setOperations)->colTypes))
 		return list_concat(branches_taking_limit(query, all, ((SetOperationStmt *) node)->larg),
 		                   branches_taking_limit(query, all, ((SetOperationStmt *) node)->rarg));
 	if (!IsA(node, RangeTblRef))

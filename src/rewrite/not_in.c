@@ -17,6 +17,7 @@
 
 #include "rewrite/duplicates.h"
 #include "rewrite/from_clause.h"
+#include "rewrite/guards.h"
 #include "rewrite/harmless.h"
 #include "rewrite/not_null.h"
 #include "rewrite/sublinks.h"
@@ -135,7 +136,7 @@ apply(QueryLevel *level)
 		List *replacement = NIL;
 
 		if (sublink != NULL && tests_equalities(sublink) && is_harmless(level, conjunct) &&
-		    !conjunct_may_be_guard(level, conjunct, from.conjuncts, false))
+		    !conjunct_may_be_guard(level, conjunct, &from, false))
 			replacement = as_not_exists(level->query, sublink);
 		if (replacement != NIL && rewrite_accept(level, sublink_names(sublink)))
 		{

@@ -80,13 +80,7 @@ needed_relations(const QueryLevel *level, const FromClause *from)
 		const RangeTblEntry *rte = lfirst(cell);
 
 		if (rte->lateral)
-		{
-			List *own = list_make3(rte->functions, rte->tablefunc, rte->values_lists);
-
-			needed = bms_join(needed, pull_varnos(NULL, (Node *) own));
-			needed = bms_join(needed, pull_varnos(NULL, (Node *) rte->tablesample));
-			needed = bms_join(needed, pull_varnos_of_level(NULL, (Node *) rte->subquery, 1));
-		}
+			needed = bms_join(needed, from_clause_lateral_reads(rte));
 		if (rte->lateral || rte->self_reference)
 			needed = bms_add_member(needed, foreach_current_index(cell) + 1);
 	}

@@ -13,7 +13,6 @@
 
 #include "rewrite/aggregate_keys.h"
 #include "rewrite/from_clause.h"
-#include "rewrite/harmless.h"
 #include "rewrite/sublinks.h"
 
 static bool
@@ -51,26 +50,6 @@ level_only_reads(const QueryLevel *level)
 	return true;
 }
 
-bool
-conjunct_may_be_guard(const QueryLevel *level, Node *conjunct, List *conjuncts, bool runs_last)
-{
-	Bitmapset *relids = pull_varnos(NULL, conjunct);
-	ListCell *cell;
-
-	foreach (cell, conjuncts)
-	{
-		Node *other = lfirst(cell);
-		Bitmapset *other_relids = pull_varnos(NULL, other);
-
-		if (other == conjunct || !bms_is_subset(relids, other_relids) ||
-		    (runs_last && bms_equal(relids, other_relids) && !checkExprHasSubLink(other)))
-			continue;
-		if (!is_harmless(level, other))
-			return true;
-	}
-	return false;
-}
-
 /* A stable "=", as of timestamp and timestamptz, can equate one value with two unequal ones. */
 bool
 operator_is_grouping_equality(Oid opno, Oid type)
@@ -81,6 +60,14 @@ operator_is_grouping_equality(Oid opno, Oid type)
 	       op_volatile(opno) == PROVOLATILE_IMMUTABLE;
 }
 
+/* The others pass on the collation of an operand. */
+static bool
+brings_collation(const Node *node)
+{
+	return IsA(node, Var) || IsA(node, Param) || IsA(node, FieldSelect) ||
+	       IsA(node, CoerceToDomain) || IsA(node, FuncExpr) || IsA(node, OpExpr);
+}
+
 static bool
 differs_from_loose_collation(Node *node, Oid *imposed)
 {
@@ -89,13 +76,12 @@ differs_from_loose_collation(Node *node, Oid *imposed)
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, differs_from_loose_collation, &(Oid){InvalidOid},
 		                         0);
-	if (IsA(node, Var) || IsA(node, Param))
-	{
-		Oid own = exprCollation(node);
 
-		return OidIsValid(*imposed) && OidIsValid(own) && own != *imposed &&
-		       !get_collation_isdeterministic(own);
-	}
+	Oid own = brings_collation(node) ? exprCollation(node) : InvalidOid;
+
+	if (OidIsValid(*imposed) && OidIsValid(own) && own != *imposed &&
+	    !get_collation_isdeterministic(own))
+		return true;
 
 	Oid collation =
 	    IsA(node, CollateExpr) ? ((CollateExpr *) node)->collOid : exprInputCollation(node);

@@ -13,19 +13,12 @@ extern bool statement_locks_rows(const QueryLevel *level);
  */
 extern bool level_only_reads(const QueryLevel *level);
 
-/*
- * The conditions of one scan or join run cheapest first, and before those of any higher join. Might
- * this one be what keeps another of "conjuncts" from raising an error?
- */
-extern bool conjunct_may_be_guard(const QueryLevel *level, Node *conjunct, List *conjuncts,
-                                  bool runs_last);
-
 /* Is it "=" of the type's default btree operator family, as GROUP BY understands equality? */
 extern bool operator_is_grouping_equality(Oid opno, Oid type);
 
 /*
- * Is a column of a nondeterministic collation read under another? That tells apart values which the
- * planner, wherever it groups by the column, takes to be one.
+ * Is a value of a nondeterministic collation read under another? That tells apart values which the
+ * planner, wherever it groups by the value, takes to be one.
  */
 extern bool overrides_loose_collation(Node *node);
 
