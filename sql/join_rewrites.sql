@@ -137,6 +137,10 @@ SET cbo.join_elimination = off;
 SELECT try('SELECT DISTINCT d.divisor FROM days d LEFT JOIN sales s ON s.day = d.id');
 RESET cbo.join_elimination;
 
+-- A reader's grouping sets must still see two columns.
+SELECT try('SELECT x, y + 0 FROM (SELECT a.divisor x, b.divisor y FROM days a JOIN days b USING (id)) q
+            GROUP BY GROUPING SETS (x, y)') LIKE '%: 6';
+
 -- Limit pushdown
 \set joined 'FROM days d LEFT JOIN sales s ON s.day = d.id AND s.amount = 1'
 SELECT try('SELECT d.id ' || :'joined' || ' ORDER BY d.id DESC LIMIT 5 OFFSET 3');
@@ -199,6 +203,32 @@ SELECT try('WITH w AS (SELECT id, divisor FROM days ORDER BY id LIMIT 3) SELECT 
 SELECT try('WITH w AS (SELECT id, noisy(id) FROM days) SELECT a.id FROM w a, w b WHERE a.id = 1 AND b.id = 2');
 SELECT try('WITH w AS (SELECT id, name FROM days FOR UPDATE) SELECT a.id FROM w a, w b WHERE a.id = 1 AND b.id = 2');
 SELECT try('WITH w AS (SELECT 6 / divisor AS k FROM days WHERE divisor <> 0 AND id < 3) SELECT * FROM w a, w b WHERE a.k = 6 AND b.k = 3');
+-- No filter enters a grouping by another equality. Without ICU, "C" stands in.
+DO $$ BEGIN
+    SET LOCAL client_min_messages = warning;
+    CREATE COLLATION caseless (provider = icu, locale = '@colStrength=secondary', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN
+    CREATE COLLATION caseless FROM "C";
+END $$;
+CREATE TABLE spellings (word text COLLATE caseless, size numeric);
+INSERT INTO spellings VALUES ('a', 1), ('A', -1), ('b', 2);
+SELECT try('WITH w AS (SELECT word, count(*) OVER (PARTITION BY word) FROM spellings
+                       UNION ALL SELECT name COLLATE "C", 1 FROM days)
+            SELECT * FROM w WHERE word = ''a'' UNION ALL SELECT * FROM w WHERE word = ''d1''') LIKE '%: 2';
+CREATE FUNCTION compare_abs(numeric, numeric) RETURNS int IMMUTABLE RETURN numeric_cmp(abs($1), abs($2));
+CREATE FUNCTION below_abs(numeric, numeric) RETURNS bool IMMUTABLE RETURN abs($1) < abs($2);
+CREATE FUNCTION equal_abs(numeric, numeric) RETURNS bool IMMUTABLE RETURN abs($1) = abs($2);
+CREATE OPERATOR |<| (leftarg = numeric, rightarg = numeric, function = below_abs);
+CREATE OPERATOR |=| (leftarg = numeric, rightarg = numeric, function = equal_abs, commutator = |=|, merges);
+CREATE OPERATOR CLASS by_abs FOR TYPE numeric USING btree
+    AS OPERATOR 1 |<|, OPERATOR 3 |=|, FUNCTION 1 compare_abs(numeric, numeric);
+SELECT try('WITH w AS (SELECT size, count(*) FROM spellings GROUP BY size ORDER BY size USING |<|)
+            SELECT * FROM w WHERE size > 0 UNION ALL SELECT * FROM w WHERE size = 1');
+DROP OPERATOR FAMILY by_abs USING btree;
+DROP OPERATOR |<| (numeric, numeric), |=| (numeric, numeric);
+DROP FUNCTION compare_abs, below_abs, equal_abs;
+DROP TABLE spellings;
+DROP COLLATION caseless;
 SELECT try('WITH RECURSIVE w (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM w WHERE n < 5) SELECT * FROM w a, w b WHERE a.n = 4 AND b.n = 5');
 SET ROLE regress_join_reader;
 SELECT try('WITH w AS (SELECT id, (SELECT max(id) FROM days) FROM sales) SELECT a.id FROM w a, w b WHERE a.id = 1 AND b.id = 2');

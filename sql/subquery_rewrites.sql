@@ -152,6 +152,8 @@ END $$;
 CREATE TABLE aliases (name text COLLATE caseless);
 INSERT INTO aliases VALUES ('a'), ('A'), ('b');
 CREATE DOMAIN alias AS text COLLATE caseless;
+CREATE FUNCTION same_bytes(text, text) RETURNS bool LANGUAGE sql IMMUTABLE STRICT LEAKPROOF
+    AS 'SELECT $1 COLLATE "C" = $2';
 SELECT applied(query), try(query) NOT LIKE '% BUT %' FROM unnest(ARRAY[
     'SELECT id, (SELECT count(*) FROM sales WHERE seller = name COLLATE caseless) FROM shops',
     'SELECT id FROM shops WHERE name COLLATE caseless NOT IN (SELECT name FROM aliases)',
@@ -165,8 +167,10 @@ FROM unnest(ARRAY[
      HAVING (SELECT count(*) FROM shops s WHERE s.name COLLATE "C" = a.name) > 0',
     'SELECT seller FROM sales WHERE seller COLLATE "C" NOT IN (SELECT DISTINCT name FROM aliases)',
     'SELECT DISTINCT seller FROM sales JOIN aliases ON seller COLLATE "C" = name',
-    'SELECT DISTINCT seller FROM sales JOIN shops ON seller COLLATE "C" = name::alias']) AS query;
+    'SELECT DISTINCT seller FROM sales JOIN shops ON seller COLLATE "C" = name::alias',
+    'SELECT DISTINCT seller FROM sales JOIN aliases ON same_bytes(seller, name)']) AS query;
 DROP DOMAIN alias;
+DROP FUNCTION same_bytes;
 
 -- Nor may a condition on a group meet the equal values behind it.
 \set padded '(VALUES (''a''::bpchar), (''a ''), (''a'')) p (word)'
@@ -309,6 +313,11 @@ SELECT try('SELECT * FROM (SELECT * FROM (' || :'kept' || ') a) b WHERE 6 / (id 
 SELECT try('WITH a AS (' || :'kept' || '), b AS (SELECT * FROM a WHERE 6 / (id - 1) > 2) SELECT * FROM b');
 SELECT try('SELECT * FROM (' || :'kept' || ') a WHERE id > 3');
 SELECT try('SELECT * FROM (SELECT count(*) n FROM (' || :'kept' || ') a) b WHERE 6 / n > 2');
+-- A column that the scan computes, under an outer join or grouping sets; a reader's lateral item.
+\set halves 'SELECT id, coalesce(6 / (id - 1), 0) AS share FROM shops WHERE id ' :unlisted
+SELECT try('SELECT sum(share) FROM sales LEFT JOIN (' || :'halves' || ') a ON id = shop');
+SELECT try('SELECT share FROM (' || :'halves' || ') a GROUP BY ROLLUP (share)');
+SELECT try('SELECT count(*) FROM (' || :'kept' || ') a, generate_series(1, 6 / (id - 1))');
 DROP VIEW shares;
 DROP TABLE readings;
 

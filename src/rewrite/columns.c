@@ -7,6 +7,8 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "rewrite/columns.h"
@@ -217,6 +219,40 @@ reads_only_tables(const Query *query, Node *value)
 }
 
 static bool
+has_other_equality(List *clauses, const TargetEntry *output)
+{
+	const SortGroupClause *clause = get_sortgroupref_clause_noerr(output->ressortgroupref, clauses);
+
+	return clause != NULL &&
+	       clause->eqop !=
+	           lookup_type_cache(exprType((Node *) output->expr), TYPECACHE_EQ_OPR)->eq_opr;
+}
+
+/* ORDER BY ... USING lends its equality to a grouping by the same column. */
+static bool
+groups_by_other_equality(const Query *query, const TargetEntry *output)
+{
+	ListCell *cell;
+
+	foreach (cell, query->windowClause)
+	{
+		if (has_other_equality(lfirst_node(WindowClause, cell)->partitionClause, output))
+			return true;
+	}
+	return has_other_equality(query->groupClause, output) ||
+	       has_other_equality(query->distinctClause, output);
+}
+
+/* A filter has the collation of the whole set operation, which could split this branch's groups. */
+static bool
+branch_has_loose_collation(const Query *branch, AttrNumber attnum)
+{
+	Oid collation = exprCollation((Node *) get_tle_by_resno(branch->targetList, attnum)->expr);
+
+	return OidIsValid(collation) && !get_collation_isdeterministic(collation);
+}
+
+static bool
 output_takes_filter(const QueryLevel *parent, Query *query, AttrNumber attnum, int *allowance)
 {
 	QueryLevel level = {.query = query, .parent = (QueryLevel *) parent};
@@ -231,7 +267,8 @@ output_takes_filter(const QueryLevel *parent, Query *query, AttrNumber attnum, i
 			const RangeTblEntry *branch = lfirst(cell);
 
 			if (branch->rtekind == RTE_SUBQUERY &&
-			    !output_takes_filter(&level, branch->subquery, attnum, allowance))
+			    (branch_has_loose_collation(branch->subquery, attnum) ||
+			     !output_takes_filter(&level, branch->subquery, attnum, allowance)))
 				return false;
 		}
 		return true;
@@ -240,6 +277,8 @@ output_takes_filter(const QueryLevel *parent, Query *query, AttrNumber attnum, i
 	const TargetEntry *output = get_tle_by_resno(query->targetList, attnum);
 	Node *value = compat_expand_group_columns(query, (Node *) output->expr);
 
+	if (groups_by_other_equality(query, output))
+		return false;
 	if (IsA(value, Const) || IsA(value, Aggref))
 		return true;
 	if (IsA(value, Var))

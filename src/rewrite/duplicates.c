@@ -141,7 +141,5 @@ level_ignores_duplicates(const QueryLevel *level)
 bool
 statement_is_volatile(const QueryLevel *level)
 {
-	while (level->parent != NULL)
-		level = level->parent;
-	return tree_is_volatile((Node *) level->query);
+	return tree_is_volatile((Node *) statement_of(level));
 }

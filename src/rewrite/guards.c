@@ -80,28 +80,30 @@ lateral_item_may_fail(const QueryLevel *level, const Bitmapset *relids)
 }
 
 static bool
-has_set_operation(Node *node, void *unused)
+has_set_operation(const Query *query)
 {
-	if (node == NULL || !IsA(node, Query))
-		return expression_tree_walker(node, has_set_operation, NULL);
-	return ((Query *) node)->setOperations != NULL ||
-	       query_tree_walker((Query *) node, has_set_operation, NULL, 0);
+	return query->setOperations != NULL;
 }
 
-/* The branches of a UNION ALL compute their columns after their filters, but before any join. */
+/* Under grouping sets or an outer join, the scan computes the columns of a merged subquery. */
 static bool
-branch_output_may_fail(const QueryLevel *level, const Bitmapset *relids)
+scan_computes_columns(const Query *query, int relid)
 {
-	const QueryLevel *top = level;
+	return has_grouping_sets(query) || from_clause_is_nullable(query, relid);
+}
+
+/* So do the branches of a UNION ALL: after their filters, but before any join. */
+static bool
+early_column_may_fail(const QueryLevel *level, const Bitmapset *relids)
+{
 	int relid;
 	ListCell *cell;
 
 	if (!bms_get_singleton_member(relids, &relid) ||
 	    rt_fetch(relid, level->query->rtable)->rtekind == RTE_RELATION)
 		return false;
-	while (top->parent != NULL)
-		top = top->parent;
-	if (!has_set_operation((Node *) top->query, NULL))
+	if (!scan_computes_columns(level->query, relid) &&
+	    !some_level(statement_of(level), has_set_operation))
 		return false;
 	foreach (cell, columns_of_query(level->query))
 	{
@@ -138,13 +140,30 @@ reaches_rows_of(Node *condition, int relid, const Query *subquery)
 	return reads_it;
 }
 
+static bool
+reading_may_fail(const QueryLevel *reader, int relid, const QueryLevel *inner)
+{
+	const Query *subquery = inner->query;
+	ListCell *cell;
+
+	foreach (cell, conditions_under((Node *) reader->query->jointree))
+	{
+		if (reaches_rows_of(lfirst(cell), relid, subquery) && !is_harmless(reader, lfirst(cell)))
+			return true;
+	}
+	if (subquery->hasAggs || subquery->groupClause != NIL)
+		return false;
+	return lateral_item_may_fail(reader, bms_make_singleton(relid)) ||
+	       (scan_computes_columns(reader->query, relid) &&
+	        !is_harmless(inner, (Node *) subquery->targetList));
+}
+
 static void
 inspect_reader(QueryLevel *reader, void *context)
 {
 	ReaderSearch *search = context;
 	const QueryLevel *owner;
 	ListCell *cell;
-	ListCell *condition;
 
 	foreach (cell, reader->query->rtable)
 	{
@@ -153,13 +172,10 @@ inspect_reader(QueryLevel *reader, void *context)
 
 		if (rte->rtekind == RTE_CTE)
 			source = cte_read_by(reader, rte, &owner);
-		if (search->may_fail || source != search->inner->holder)
-			continue;
-		foreach (condition, conditions_under((Node *) reader->query->jointree))
-			search->may_fail |= reaches_rows_of(lfirst(condition), foreach_current_index(cell) + 1,
-			                                    search->inner->query) &&
-			                    !is_harmless(reader, lfirst(condition));
-		search->may_fail = search->may_fail || reader_may_fail(reader);
+		if (!search->may_fail && source == search->inner->holder)
+			search->may_fail =
+			    reading_may_fail(reader, foreach_current_index(cell) + 1, search->inner) ||
+			    reader_may_fail(reader);
 	}
 }
 
@@ -190,7 +206,7 @@ conjunct_may_be_guard(const QueryLevel *level, Node *conjunct, const FromClause 
 	return later_condition_may_fail(level, conjunct, from->conjuncts, runs_last) ||
 	       later_condition_may_fail(level, conjunct, conditions_under((Node *) from->items),
 	                                false) ||
-	       lateral_item_may_fail(level, relids) || branch_output_may_fail(level, relids) ||
+	       lateral_item_may_fail(level, relids) || early_column_may_fail(level, relids) ||
 	       reader_may_fail(level);
 }
 

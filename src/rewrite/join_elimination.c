@@ -183,8 +183,8 @@ source_can_stand_in(Survey *survey, const KeyJoin *join)
 	    list_length(join->equalities))
 		return true;
 
-	/* Both hold expressions that must stay distinct. */
-	if (query->groupingSets != NIL || query->hasWindowFuncs)
+	/* Both hold expressions that must stay distinct, and the sets may be those of a reader. */
+	if (query->hasWindowFuncs || some_level(statement_of(survey->level), has_grouping_sets))
 		return false;
 	if (join->foreign_key == NULL)
 		return true;

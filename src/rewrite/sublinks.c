@@ -14,24 +14,18 @@
 #include "rewrite/aggregate_keys.h"
 #include "rewrite/from_clause.h"
 #include "rewrite/sublinks.h"
+#include "rewrite/total_calls.h"
 
 static bool
-has_row_locks(Node *node, void *unused)
+has_row_locks(const Query *query)
 {
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return ((Query *) node)->rowMarks != NIL ||
-		       query_tree_walker((Query *) node, has_row_locks, NULL, 0);
-	return expression_tree_walker(node, has_row_locks, NULL);
+	return query->rowMarks != NIL;
 }
 
 bool
 statement_locks_rows(const QueryLevel *level)
 {
-	while (level->parent != NULL)
-		level = level->parent;
-	return has_row_locks((Node *) level->query, NULL);
+	return some_level(statement_of(level), has_row_locks);
 }
 
 bool
@@ -60,12 +54,37 @@ operator_is_grouping_equality(Oid opno, Oid type)
 	       op_volatile(opno) == PROVOLATILE_IMMUTABLE;
 }
 
-/* The others pass on the collation of an operand. */
 static bool
-brings_collation(const Node *node)
+is_loose(Oid collation)
 {
-	return IsA(node, Var) || IsA(node, Param) || IsA(node, FieldSelect) ||
-	       IsA(node, CoerceToDomain) || IsA(node, FuncExpr) || IsA(node, OpExpr);
+	return OidIsValid(collation) && !get_collation_isdeterministic(collation);
+}
+
+static bool
+is_overridden(const Node *value, Oid imposed)
+{
+	return OidIsValid(imposed) && exprCollation(value) != imposed && is_loose(exprCollation(value));
+}
+
+static bool
+is_user_function(Oid function, void *unused)
+{
+	return !oid_is_builtin(function);
+}
+
+/* An operand need not be a column to have a collation. An inlined function may impose any. */
+static bool
+call_overrides_collation(Node *node)
+{
+	Oid collation = exprInputCollation(node);
+	ListCell *cell;
+
+	foreach (cell, IsA(node, OpExpr) ? ((OpExpr *) node)->args : NIL)
+	{
+		if (is_overridden(lfirst(cell), collation))
+			return true;
+	}
+	return is_loose(collation) && check_functions_in_node(node, is_user_function, NULL);
 }
 
 static bool
@@ -76,11 +95,9 @@ differs_from_loose_collation(Node *node, Oid *imposed)
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, differs_from_loose_collation, &(Oid){InvalidOid},
 		                         0);
-
-	Oid own = brings_collation(node) ? exprCollation(node) : InvalidOid;
-
-	if (OidIsValid(*imposed) && OidIsValid(own) && own != *imposed &&
-	    !get_collation_isdeterministic(own))
+	if (IsA(node, Var) || IsA(node, Param))
+		return is_overridden(node, *imposed);
+	if (call_overrides_collation(node))
 		return true;
 
 	Oid collation =

@@ -56,3 +56,37 @@ visit_query_levels(const QueryLevel *level, void (*visit)(QueryLevel *level, voi
 {
 	walk_level(&(LevelWalk){level->parent, visit, context}, level->query, level->holder);
 }
+
+Query *
+statement_of(const QueryLevel *level)
+{
+	while (level->parent != NULL)
+		level = level->parent;
+	return level->query;
+}
+
+typedef struct LevelTest
+{
+	bool (*holds)(const Query *query);
+} LevelTest;
+
+static bool
+finds_level(Node *node, LevelTest *test)
+{
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, finds_level, test);
+	check_stack_depth();
+	return test->holds((Query *) node) || query_tree_walker((Query *) node, finds_level, test, 0);
+}
+
+bool
+some_level(Query *query, bool (*test)(const Query *query))
+{
+	return finds_level((Node *) query, &(LevelTest){test});
+}
+
+bool
+has_grouping_sets(const Query *query)
+{
+	return query->groupingSets != NIL;
+}

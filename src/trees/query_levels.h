@@ -18,4 +18,12 @@ typedef struct QueryLevel
 extern void visit_query_levels(const QueryLevel *level,
                                void (*visit)(QueryLevel *level, void *context), void *context);
 
+/* The whole statement that the level is in. */
+extern Query *statement_of(const QueryLevel *level);
+
+/* Does the test hold of this query, or of one anywhere within it? */
+extern bool some_level(Query *query, bool (*test)(const Query *query));
+
+extern bool has_grouping_sets(const Query *query);
+
 #endif

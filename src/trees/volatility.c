@@ -13,6 +13,22 @@
 
 #include "trees/volatility.h"
 
+static bool
+is_supplied(const FuncExpr *call, int parameter)
+{
+	ListCell *cell;
+
+	foreach (cell, call->args)
+	{
+		const NamedArgExpr *named = lfirst(cell);
+
+		if (parameter ==
+		    (IsA(named, NamedArgExpr) ? named->argnumber : foreach_current_index(cell)))
+			return true;
+	}
+	return false;
+}
+
 List *
 omitted_arguments(const FuncExpr *call)
 {
@@ -24,18 +40,20 @@ omitted_arguments(const FuncExpr *call)
 	if (!HeapTupleIsValid(tuple))
 		return NIL;
 
-	int omitted = ((Form_pg_proc) GETSTRUCT(tuple))->pronargs - list_length(call->args);
+	int parameters = ((Form_pg_proc) GETSTRUCT(tuple))->pronargs;
 	bool is_null = true;
-	Datum stored =
-	    omitted > 0 ? SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargdefaults, &is_null) : 0;
+	Datum stored = list_length(call->args) < parameters
+	                   ? SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargdefaults, &is_null)
+	                   : 0;
 	List *defaults = is_null ? NIL : (List *) stringToNode(TextDatumGetCString(stored));
+	List *omitted = NIL;
+	ListCell *cell;
 
 	ReleaseSysCache(tuple);
-
-	/* Named arguments come last, and may leave out any default. */
-	if (call->args != NIL && IsA(llast(call->args), NamedArgExpr))
-		return defaults;
-	return list_copy_tail(defaults, list_length(defaults) - omitted);
+	foreach (cell, defaults)
+		if (!is_supplied(call, parameters - list_length(defaults) + foreach_current_index(cell)))
+			omitted = lappend(omitted, lfirst(cell));
+	return omitted;
 }
 
 static bool
@@ -57,7 +75,8 @@ is_volatile_aggregate(Oid function)
 
 	const FormData_pg_aggregate *aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
 	bool result = is_volatile(aggregate->aggtransfn) || is_volatile(aggregate->aggfinalfn) ||
-	              is_volatile(aggregate->aggcombinefn) || is_volatile(aggregate->aggmtransfn);
+	              is_volatile(aggregate->aggcombinefn) || is_volatile(aggregate->aggmtransfn) ||
+	              is_volatile(aggregate->aggminvtransfn) || is_volatile(aggregate->aggmfinalfn);
 
 	ReleaseSysCache(tuple);
 	return result;

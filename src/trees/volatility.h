@@ -4,7 +4,7 @@
 
 #include "nodes/primnodes.h"
 
-/* The default expressions that the planner will add to the call, and maybe more of them. */
+/* The default expressions that the planner will add to the call. */
 extern List *omitted_arguments(const FuncExpr *call);
 
 /* As contain_volatile_functions(), which sees neither those nor what an aggregate is made of. */
