@@ -129,7 +129,35 @@ CALL offer('by_units', 'SELECT units, sum(units), count(*) n, count(*) FILTER (W
 SELECT served('SELECT count(1 / (units - 1)) FILTER (WHERE units <> 1) FROM sale');
 SELECT served('SELECT * FROM (SELECT units, 1000 / (sum(units) - count(*)) ratio FROM sale
                WHERE abs(units) + abs(units) + abs(units) > 3 GROUP BY 1) q WHERE ratio > 0');
+SELECT served('SELECT * FROM (SELECT units, sum(units) - count(*) excess, count(*) FILTER (WHERE units <> 1) n
+               FROM sale WHERE units IN (2, 3, 4, 5, 6, 7, 8, 9) GROUP BY 1) q WHERE 9000 / n > 0');
+SELECT served('SELECT units FROM sale GROUP BY 1 HAVING 9000 / (sum(units) - count(*)) > 0 AND units <> 1');
+-- A set-returning key merges rows that the view keeps apart
+SELECT served('SELECT units, unnest(ARRAY[units, 1]), count(*) FROM sale GROUP BY 1, 2');
 DROP MATERIALIZED VIEW by_units;
+
+-- A table's filter runs before a condition that joins it
+CALL offer('joined', 'SELECT s.shop, units, h.id, region FROM sale s JOIN shop h ON h.id = s.shop');
+SELECT served('SELECT count(*) FROM sale s JOIN shop h ON h.id = s.shop
+               WHERE h.id IN (1, 2, 4, 5, 7, 8, 10, 11) AND units / region > 1');
+-- Grouping sets tell apart two columns that the view has once
+SELECT served('SELECT a, b + 0 FROM (SELECT s.shop a, h.id b FROM sale s JOIN shop h ON h.id = s.shop) q
+               GROUP BY GROUPING SETS (a, b)');
+SELECT why_not('SELECT pg_column_size(units) FROM sale');
+DROP MATERIALIZED VIEW joined;
+
+-- What ROLLUP nulls is not read from the view
+CALL offer('rounded', 'SELECT price, round(price), count(*) FROM sale GROUP BY 1, 2');
+SELECT served('SELECT price, round(price) > 1, count(*) FROM sale GROUP BY ROLLUP (price)');
+CALL offer('next', 'SELECT shop, shop + 1 AS next, units FROM sale');
+SELECT served('SELECT shop, rank(shop + 1) WITHIN GROUP (ORDER BY units) FROM sale GROUP BY ROLLUP (shop)');
+DROP MATERIALIZED VIEW rounded, next;
+
+-- Which of equal values HAVING meets, and max returns
+CALL offer('sizes', 'SELECT size, count(*), max(size), max(id) AS last FROM shop GROUP BY 1');
+SELECT served('SELECT count(*) FROM shop GROUP BY size HAVING scale(size) = 2');
+SELECT served('SELECT max(size ORDER BY id DESC) FROM shop GROUP BY size');
+DROP MATERIALIZED VIEW sizes;
 
 -- A join that lost none of the view's rows says nothing of the rows that its filter removed
 CALL offer('alike', 'SELECT s.shop, count(*) FROM sale s JOIN shop h ON h.id = s.shop AND h.id = s.units

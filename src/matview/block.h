@@ -24,7 +24,8 @@ typedef struct QueryBlock
 	List *items;
 	List *conjuncts;
 	List *having;
-	bool is_nested; /* in another level */
+	bool is_nested;     /* in another level */
+	bool may_feed_sets; /* grouping sets of another level may read it */
 } QueryBlock;
 
 /* Changes the query. NULL if it has no such form. Runs no code that a user has written. */

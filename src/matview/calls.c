@@ -21,6 +21,7 @@
 
 #include "compat.h"
 #include "matview/calls.h"
+#include "stats/composite.h"
 #include "trees/volatility.h"
 
 typedef struct Collection
@@ -257,34 +258,13 @@ flaw_of_node(Node *node, Calls *calls)
 	}
 }
 
-static bool
-holds_composite(Oid type)
-{
-	check_stack_depth();
-	switch (get_typtype(type))
-	{
-		case TYPTYPE_COMPOSITE:
-			return true;
-		case TYPTYPE_DOMAIN:
-			return holds_composite(getBaseType(type));
-		case TYPTYPE_MULTIRANGE:
-			return holds_composite(get_multirange_range(type));
-		case TYPTYPE_RANGE:
-			return holds_composite(get_range_subtype(type));
-		case TYPTYPE_BASE:
-			return holds_composite(get_element_type(type));
-		default:
-			return false;
-	}
-}
-
 /* ALTER TYPE changes how such values compare, and whether they are null, and writes no row. */
 static bool
 yields_composite(const Node *node)
 {
 	return (IsA(node, Var) || IsA(node, FieldSelect) || IsA(node, FuncExpr) ||
 	        IsA(node, RowExpr)) &&
-	       holds_composite(exprType(node));
+	       composites_in(exprType(node)) != NIL;
 }
 
 static bool

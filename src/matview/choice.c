@@ -29,6 +29,7 @@
 #include "statement/effort.h"
 #include "statement/planning.h"
 #include "statement/record.h"
+#include "trees/query_levels.h"
 
 #define MOST_TRIALS_PER_LEVEL 4
 #define MOST_TRIALS 32
@@ -289,6 +290,7 @@ choose_for_level(Choice *choice, Query *level)
 	if (block == NULL)
 		return;
 	block->is_nested = level != choice->statement;
+	block->may_feed_sets = block->is_nested && some_level(choice->statement, has_grouping_sets);
 	foreach (cell, find_candidates(choice, block))
 	{
 		Candidate *candidate = lfirst(cell);

@@ -19,7 +19,7 @@
 
 #include "compat.h"
 #include "matview/match.h"
-#include "matview/restate.h"
+#include "matview/new_level.h"
 #include "rewrite/aggregate_keys.h"
 #include "rewrite/columns.h"
 #include "rewrite/not_null.h"
@@ -500,7 +500,7 @@ try_pairing(const Search *search, Match *match)
 	match->columns = canonical_list(match, outputs);
 	match->loose_columns = canonical_list(match, match_adopt(match, definition->loose_columns));
 	match->totals = canonical_list(match, match_adopt(match, definition->totals));
-	restate_level(match, unproven);
+	new_level_build(match, unproven);
 }
 
 static bool

@@ -298,6 +298,9 @@ roll_up(const Rollup *rollup, const Aggref *call)
 	    call->args != NIL ? (Node *) linitial_node(TargetEntry, call->args)->expr : NULL;
 	const SumKind *kind = sum_kind_for(InvalidOid, call->aggfnoid);
 
+	/* Even for max, the order decides among equal values. */
+	if (call->aggorder != NIL)
+		return NULL;
 	if (aggregate_ignores_duplicates(call))
 	{
 		Node *stored = stored_total(rollup, call->aggfnoid, argument);
@@ -305,7 +308,7 @@ roll_up(const Rollup *rollup, const Aggref *call)
 		return stored != NULL ? aggregate_again(rollup, call->aggfnoid, call->aggtype, stored)
 		                      : NULL;
 	}
-	if (call->aggdistinct != NIL || call->aggorder != NIL)
+	if (call->aggdistinct != NIL)
 		return NULL;
 	if (aggregate_is_count(call))
 		return roll_up_count(rollup, argument);
