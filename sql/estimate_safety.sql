@@ -55,6 +55,7 @@ FROM unnest('{accounts,unseen,parts}'::text[]) AS name,
                   'CASE WHEN id > 0 THEN volatile_test(pin) END', 'pin::tested IS NULL',
                   'ARRAY[pin]::tested[] IS NULL', $$('{' || id || '}')::tested[] IS NULL$$,
                   '(SELECT volatile_test(pin))',
+                  $$jsonb_populate_record(ROW(NULL::tested[]), ('{"f1": [' || id || ']}')::jsonb) IS NULL$$,
                   'EXISTS (SELECT FROM accounts a WHERE volatile_test(a.pin || t.pin))'])
      WITH ORDINALITY AS conditions (condition, position)
 GROUP BY position, condition ORDER BY position;
@@ -70,6 +71,16 @@ SELECT id FROM parts WHERE number::int > 0 LIMIT 1;
 SELECT estimate('SELECT * FROM accounts a JOIN unseen u ON a.id = u.id AND a.id / u.divisor > 1') > 0;
 SELECT txid_current_if_assigned() IS NULL;
 COMMIT;
+
+-- Nor do they send a notice, as a stop word would.
+SELECT estimate($$SELECT * FROM accounts WHERE to_tsvector('english', 'cat')
+                  @@ plainto_tsquery('english', CASE WHEN divisor = 5 THEN 'the' ELSE 'cat' END)$$) > 0;
+-- Nor does a block sample call a hash function that can fail.
+CREATE FUNCTION refuse_hash(point) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE ''hashed''; END';
+CREATE OPERATOR CLASS point_hash DEFAULT FOR TYPE point USING hash AS OPERATOR 1 ~=, FUNCTION 1 refuse_hash(point);
+CREATE TABLE places WITH (autovacuum_enabled = off) AS SELECT point(i, i) AS at FROM generate_series(1, 1000) i;
+SELECT count(*) FROM places WHERE at IS NOT NULL;
+DROP OPERATOR FAMILY point_hash USING hash;
 
 -- Nor do rows that were deleted after they were sampled.
 BEGIN;
@@ -103,7 +114,11 @@ SELECT nextval('calls') - :before BETWEEN 2 AND 100;
 CREATE ROLE regress_cbo_clerk;
 GRANT USAGE ON SCHEMA cbo TO regress_cbo_clerk;
 CREATE FUNCTION leak(text) RETURNS bool STABLE LANGUAGE plpgsql COST 0.001
-AS $$ BEGIN RAISE NOTICE 'saw %', $1; RETURN true; END $$;
+AS $$ BEGIN
+    -- INFO, as a lesser message would be swallowed.
+    IF current_setting('test.may_read', true) IS NULL THEN RAISE INFO 'saw %', $1; END IF;
+    RETURN true;
+END $$;
 CREATE FUNCTION leak(text, text) RETURNS bool STABLE LANGUAGE plpgsql
 AS $$ BEGIN RETURN leak($1); END $$;
 CREATE OPERATOR <<< (FUNCTION = leak, LEFTARG = text, RIGHTARG = text, RESTRICT = scalarltsel);
@@ -160,7 +175,7 @@ RESET ROLE;
 -- The same checks do notice a role that may read everything.
 ALTER ROLE regress_cbo_clerk BYPASSRLS;
 SET ROLE regress_cbo_clerk;
-SET client_min_messages = warning;
+SET test.may_read = on;
 SELECT is_exposed('accounts'), is_exposed('unseen'), is_exposed('parts');
 RESET ROLE;
 

@@ -2,7 +2,7 @@
  * A condition of the query, prepared to run on sampled values.
  *
  * The query itself might never apply a condition to a given row, so running it here must leave no
- * trace: only functions without side effects run, and their errors are swallowed.
+ * trace: only functions without side effects run, and their errors and notices are swallowed.
  */
 #include "postgres.h"
 
@@ -13,12 +13,15 @@
 #include "access/xact.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
 #include "utils/syscache.h"
@@ -64,7 +67,11 @@ has_user_type(Node *node, void *unused)
 {
 	if (node == NULL)
 		return false;
-	if (!IsA(node, List) && !IsA(node, CaseWhen) && !is_builtin(exprType(node)))
+
+	Oid type = IsA(node, List) || IsA(node, CaseWhen) ? InvalidOid : exprType(node);
+
+	/* A record may have fields of any type. */
+	if (!is_builtin(type) || type == RECORDOID || type == RECORDARRAYOID)
 		return true;
 	return expression_tree_walker(node, has_user_type, NULL);
 }
@@ -152,12 +159,14 @@ is_column_or_constant(Node *node)
 	return IsA(node, Var) || IsA(node, Const);
 }
 
-/* A leakproof function raises no error that depends on its arguments. */
+/* A leakproof function raises no error that depends on its arguments; "^@" may on its collation. */
 static bool
 is_leakproof_comparison(Oid function, Oid collation, List *args)
 {
 	return list_length(args) == 2 && is_column_or_constant(linitial(args)) &&
 	       is_column_or_constant(lsecond(args)) && get_func_leakproof(function) &&
+	       (function != F_STARTS_WITH || !OidIsValid(collation) ||
+	        get_collation_isdeterministic(collation)) &&
 	       (OidIsValid(collation) || !type_is_collatable(exprType(linitial(args))));
 }
 
@@ -294,6 +303,7 @@ run_trapping_errors(void (*work)(void *), void *arg)
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
 	RunTime enclosing = run_time;
+	int client_level = client_min_messages;
 	ErrorData *volatile error = NULL;
 
 	/* Two, as a server with assertions cannot roll back into a COMMIT that is firing triggers. */
@@ -301,6 +311,7 @@ run_trapping_errors(void (*work)(void *), void *arg)
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
 	run_time = (RunTime){.started = clock()};
+	client_min_messages = ERROR;
 	PG_TRY();
 	{
 		work(arg);
@@ -312,6 +323,7 @@ run_trapping_errors(void (*work)(void *), void *arg)
 		FlushErrorState();
 	}
 	PG_END_TRY();
+	client_min_messages = client_level;
 
 	/* Also on success: a function that lied about its volatility keeps none of its writes. */
 	RollbackAndReleaseCurrentSubTransaction();

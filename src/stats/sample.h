@@ -37,7 +37,10 @@ typedef struct SampleBuilder SampleBuilder;
 extern SampleBuilder *sample_builder_create(TupleDesc desc, const Bitmapset *attnums, int max_rows);
 extern void sample_builder_add(SampleBuilder *builder, TupleTableSlot *slot);
 
-/* Shuffles the rows, always in the same way. The result is indexed by attribute number. */
+/*
+ * Shuffles the rows, always in the same way. The result is indexed by attribute number. This is for
+ * planning, so a column has no hashes if computing them could fail.
+ */
 extern SampleColumn **sample_builder_finish(SampleBuilder *builder);
 
 /* Offered more rows than max_rows, or than fit this limit, a builder keeps a uniform sample. */

@@ -188,11 +188,13 @@ code_rows(Dictionary *dictionary, void **rows, int nrows, uint16 *codes)
 
 /* Returns whether the type has a hash. */
 static bool
-hash_dictionary(const Dictionary *dictionary, uint32 *hashes)
+hash_dictionary(const Dictionary *dictionary, bool must_not_fail, uint32 *hashes)
 {
 	ValueType type;
 
 	value_type_init(&type, dictionary->column->type, dictionary->column->collation);
+	if (must_not_fail && !value_hash_is_plain(&type))
+		return false;
 	if (type.hashable)
 		value_family_hashes(&type, dictionary->values + SAMPLE_FIRST_CODE,
 		                    dictionary->ncodes - SAMPLE_FIRST_CODE, hashes + SAMPLE_FIRST_CODE);
@@ -249,8 +251,8 @@ shuffle_column(const Workspace *workspace, int nrows, int ncodes, bool is_hashed
 	return sample;
 }
 
-SampleColumn *
-sample_builder_next_column(SampleBuilder *builder)
+static SampleColumn *
+next_column(SampleBuilder *builder, bool must_not_fail)
 {
 	if (builder->workspace == NULL)
 		builder->workspace = create_workspace(builder);
@@ -268,7 +270,13 @@ sample_builder_next_column(SampleBuilder *builder)
 	CHECK_FOR_INTERRUPTS();
 	code_rows(&dictionary, builder->rows, nrows, workspace->codes);
 	return shuffle_column(workspace, nrows, dictionary.ncodes,
-	                      hash_dictionary(&dictionary, workspace->hashes));
+	                      hash_dictionary(&dictionary, must_not_fail, workspace->hashes));
+}
+
+SampleColumn *
+sample_builder_next_column(SampleBuilder *builder)
+{
+	return next_column(builder, false);
 }
 
 SampleColumn **
@@ -277,7 +285,7 @@ sample_builder_finish(SampleBuilder *builder)
 	SampleColumn **columns = palloc0((builder->natts + 1) * sizeof(SampleColumn *));
 
 	for (int i = 0; i < builder->ncolumns; i++)
-		columns[builder->columns[i].attnum] = sample_builder_next_column(builder);
+		columns[builder->columns[i].attnum] = next_column(builder, true);
 	MemoryContextDelete(builder->row_context);
 	pfree(builder->rows);
 	pfree(builder->scratch);

@@ -8,14 +8,20 @@
 
 #include <math.h>
 
+#include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "utils/datum.h"
 #include "utils/float.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "sketch/mix.h"
@@ -86,6 +92,24 @@ value_type_init(ValueType *type, Oid type_id, Oid collation)
 	type->less_than = entry->lt_opr;
 	type->order.ssup_cxt = CurrentMemoryContext;
 	type->order.ssup_collation = type->collation;
+}
+
+bool
+value_hash_is_plain(const ValueType *type)
+{
+	Oid function = type->hash.fn_oid;
+
+	if (!type->hashable || function == F_HASH_ARRAY || function == F_HASH_RECORD ||
+	    function == F_HASH_RANGE || function == F_HASH_MULTIRANGE)
+		return false;
+	if (function < FirstNormalObjectId)
+		return true;
+
+	HeapTuple tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
+	Oid language =
+	    HeapTupleIsValid(tuple) ? ((Form_pg_proc) GETSTRUCT(tuple))->prolang : InvalidOid;
+
+	return language == ClanguageId || language == INTERNALlanguageId;
 }
 
 static uint32

@@ -40,6 +40,9 @@ typedef struct ValueType
 /* The type keeps what it needs later in the current memory context. */
 extern void value_type_init(ValueType *type, Oid type_id, Oid collation);
 
+/* Has it a compiled hash function, that does not call that of an element or a field? */
+extern bool value_hash_is_plain(const ValueType *type);
+
 /* Hashes by the type's default hash operator class. */
 extern void value_family_hashes(ValueType *type, const Datum *values, int count, uint32 *hashes);
 
