@@ -52,6 +52,20 @@ SELECT DISTINCT attnum FROM cbo.stored_rows() ORDER BY 1;
 TRUNCATE t;
 TABLE figures;
 
+-- Nor a change to a composite type in a column, which may lose its order or its layout.
+CREATE TYPE address AS (city int, zip int);
+CREATE TABLE homes (id int, at address, earlier address[]);
+CREATE TABLE more_homes () INHERITS (homes);
+INSERT INTO homes SELECT i, (i, i)::address, ARRAY[(i, i)::address] FROM generate_series(1, 1000) i;
+INSERT INTO more_homes SELECT * FROM homes;
+SELECT cbo.analyze('homes'), cbo.analyze('more_homes');
+SELECT column_name, ndv IS NOT NULL AS is_known FROM cbo.describe('more_homes');
+ALTER TYPE address ADD ATTRIBUTE location point;
+SELECT column_name, ndv IS NOT NULL AS is_known FROM cbo.describe('more_homes');
+SELECT count(*) FROM more_homes m LEFT JOIN homes h USING (id) WHERE h.at IS NULL;
+DROP TABLE more_homes, homes;
+DROP TYPE address;
+
 -- Reading takes no predicate locks.
 INSERT INTO t SELECT i, i, i FROM generate_series(1, 1000) i;
 SELECT cbo.analyze('t');

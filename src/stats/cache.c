@@ -29,6 +29,7 @@
 #include "settings.h"
 #include "sketch/mix.h"
 #include "stats/cache.h"
+#include "stats/composite.h"
 
 PG_FUNCTION_INFO_V1(cbo_stats_cache_bytes);
 
@@ -186,11 +187,14 @@ account_for_growth(CachedTable *table)
 	evict();
 }
 
+/* ALTER TYPE invalidates a composite, and not the tables whose cached values are of it. */
+static List *watched_composites;
+
 static void
 invalidate_relation(Datum arg, Oid relid)
 {
 	invalidations++;
-	if (stats_store_invalidate(relid))
+	if (stats_store_invalidate(relid) || list_member_oid(watched_composites, relid))
 	{
 		while (!dlist_is_empty(&recent_tables))
 			retire(dlist_head_element(CachedTable, link, &recent_tables));
@@ -379,6 +383,16 @@ entry_of(const TableStats *table)
 	return (CachedTable *) table;
 }
 
+static void
+watch_composites(Oid type)
+{
+	List *composites = composites_in(type);
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	watched_composites = list_concat_unique_oid(watched_composites, composites);
+	MemoryContextSwitchTo(caller);
+}
+
 /* Were the values gathered from a column of the type that this one has now? */
 static bool
 check_column(const CachedTable *table, CachedColumn *column)
@@ -390,7 +404,11 @@ check_column(const CachedTable *table, CachedColumn *column)
 		return false;
 
 	Form_pg_attribute attribute = (Form_pg_attribute) GETSTRUCT(tuple);
-	bool same = attribute->atttypid == label->type && attribute->atttypmod == label->typmod &&
+
+	watch_composites(attribute->atttypid);
+
+	bool same = attribute->atttypid == label->type &&
+	            typmod_with_composites(attribute) == label->typmod &&
 	            attribute->attcollation == label->collation;
 
 	column->layout = stats_layout_of(attribute);

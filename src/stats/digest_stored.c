@@ -4,6 +4,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "stats/composite.h"
 #include "stats/digest.h"
 #include "stats/format.h"
 
@@ -33,7 +34,7 @@ read_piece(const StoredTable *stored, PieceKind kind, int attnum)
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(stored->table), attnum - 1);
 
 	return piece->label.type == attribute->atttypid &&
-	               piece->label.typmod == attribute->atttypmod &&
+	               piece->label.typmod == typmod_with_composites(attribute) &&
 	               piece->label.collation == attribute->attcollation
 	           ? piece
 	           : NULL;

@@ -19,6 +19,7 @@
 #include "stats/freshness.h"
 #include "stats/gather.h"
 #include "stats/parallel_scan.h"
+#include "stats/pieces.h"
 #include "stats/progress.h"
 #include "stats/rollup.h"
 
@@ -145,22 +146,7 @@ summarize(const Digest *digest, TableSummary *summary)
 static void
 write_piece(const Output *out, PieceKind kind, AttrNumber attnum, StringInfo body)
 {
-	PieceLabel label = {.gathered_at = out->summary->stats.gathered_at,
-	                    .relid = RelationGetRelid(out->table),
-	                    .row_type = out->table->rd_rel->reltype,
-	                    .attnum = attnum,
-	                    .kind = (int16) kind};
-
-	if (attnum != WHOLE_TABLE)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(out->table), attnum - 1);
-
-		label.type = attribute->atttypid;
-		label.typmod = attribute->atttypmod;
-		label.collation = attribute->attcollation;
-	}
-	stats_store_write(&label, body);
-	resetStringInfo(body);
+	piece_write(out->table, out->summary->stats.gathered_at, kind, attnum, body);
 }
 
 static void

@@ -3,6 +3,7 @@
 
 #include "utils/rel.h"
 
+#include "stats/composite.h"
 #include "stats/gather.h"
 #include "stats/pieces.h"
 
@@ -21,7 +22,7 @@ piece_write(Relation table, TimestampTz gathered_at, PieceKind kind, AttrNumber 
 		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), attnum - 1);
 
 		label.type = attribute->atttypid;
-		label.typmod = attribute->atttypmod;
+		label.typmod = typmod_with_composites(attribute);
 		label.collation = attribute->attcollation;
 	}
 	stats_store_write(&label, body);

@@ -40,7 +40,7 @@ typedef struct PieceLabel
 	Oid relid;
 	Oid row_type; /* tells the table from an earlier one with the same OID */
 	Oid type;
-	int32 typmod;
+	int32 typmod; /* see typmod_with_composites() */
 	Oid collation;
 	int16 attnum;
 	int16 kind;
