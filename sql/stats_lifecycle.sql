@@ -60,6 +60,7 @@ INSERT INTO homes SELECT i, (i, i)::address, ARRAY[(i, i)::address] FROM generat
 INSERT INTO more_homes SELECT * FROM homes;
 SELECT cbo.analyze('homes'), cbo.analyze('more_homes');
 SELECT column_name, ndv IS NOT NULL AS is_known FROM cbo.describe('more_homes');
+SELECT state FROM cbo.table_stats WHERE relation = 'more_homes'::regclass;
 ALTER TYPE address ADD ATTRIBUTE location point;
 SELECT column_name, ndv IS NOT NULL AS is_known FROM cbo.describe('more_homes');
 SELECT count(*) FROM more_homes m LEFT JOIN homes h USING (id) WHERE h.at IS NULL;

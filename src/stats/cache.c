@@ -30,6 +30,7 @@
 #include "sketch/mix.h"
 #include "stats/cache.h"
 #include "stats/composite.h"
+#include "stats/format.h"
 
 PG_FUNCTION_INFO_V1(cbo_stats_cache_bytes);
 
@@ -407,9 +408,7 @@ check_column(const CachedTable *table, CachedColumn *column)
 
 	watch_composites(attribute->atttypid);
 
-	bool same = attribute->atttypid == label->type &&
-	            typmod_with_composites(attribute) == label->typmod &&
-	            attribute->attcollation == label->collation;
+	bool same = stats_label_fits(label, attribute);
 
 	column->layout = stats_layout_of(attribute);
 	ReleaseSysCache(tuple);

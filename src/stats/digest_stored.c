@@ -4,7 +4,6 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "stats/composite.h"
 #include "stats/digest.h"
 #include "stats/format.h"
 
@@ -33,11 +32,7 @@ read_piece(const StoredTable *stored, PieceKind kind, int attnum)
 
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(stored->table), attnum - 1);
 
-	return piece->label.type == attribute->atttypid &&
-	               piece->label.typmod == typmod_with_composites(attribute) &&
-	               piece->label.collation == attribute->attcollation
-	           ? piece
-	           : NULL;
+	return stats_label_fits(&piece->label, attribute) ? piece : NULL;
 }
 
 static ValueLayout

@@ -2,6 +2,7 @@
 #ifndef CBO_STATS_FORMAT_H
 #define CBO_STATS_FORMAT_H
 
+#include "stats/composite.h"
 #include "stats/stats.h"
 #include "stats/store.h"
 
@@ -49,7 +50,8 @@ stats_layout_of(const FormData_pg_attribute *attribute)
 static inline bool
 stats_label_fits(const PieceLabel *label, const FormData_pg_attribute *attribute)
 {
-	return attribute->atttypid == label->type && attribute->atttypmod == label->typmod &&
+	return attribute->atttypid == label->type &&
+	       typmod_with_composites(attribute) == label->typmod &&
 	       attribute->attcollation == label->collation;
 }
 

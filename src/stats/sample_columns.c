@@ -149,6 +149,7 @@ code_of(Dictionary *dictionary, const Cell *cell)
 	uint16 hash_bits = (uint16) (cell->hash >> 16);
 	uint32 at = cell->hash & dictionary->slot_mask;
 
+	Assert(column->by_value || DatumGetPointer(cell->value) != NULL);
 	for (; dictionary->slots[at].code != 0; at = (at + 1) & dictionary->slot_mask)
 	{
 		DictionarySlot slot = dictionary->slots[at];
