@@ -75,7 +75,12 @@ COMMIT;
 -- Nor do they send a notice, as a stop word would.
 SELECT estimate($$SELECT * FROM accounts WHERE to_tsvector('english', 'cat')
                   @@ plainto_tsquery('english', CASE WHEN divisor = 5 THEN 'the' ELSE 'cat' END)$$) > 0;
--- Nor does a block sample call a hash function that can fail.
+-- The client's own level is back afterwards, even if a function that sets it has failed.
+CREATE FUNCTION divides(int) RETURNS bool STABLE LANGUAGE plpgsql COST 0.001 SET client_min_messages = warning
+AS 'BEGIN RETURN 10 / $1 > 2; END';
+SELECT estimate('SELECT * FROM accounts WHERE divides(divisor)') > 0;
+SHOW client_min_messages;
+-- A block sample calls no hash function that can fail.
 CREATE FUNCTION refuse_hash(point) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE ''hashed''; END';
 CREATE OPERATOR CLASS point_hash DEFAULT FOR TYPE point USING hash AS OPERATOR 1 ~=, FUNCTION 1 refuse_hash(point);
 CREATE TABLE places WITH (autovacuum_enabled = off) AS SELECT point(i, i) AS at FROM generate_series(1, 1000) i;

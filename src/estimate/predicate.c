@@ -323,7 +323,6 @@ run_trapping_errors(void (*work)(void *), void *arg)
 		FlushErrorState();
 	}
 	PG_END_TRY();
-	client_min_messages = client_level;
 
 	/* Also on success: a function that lied about its volatility keeps none of its writes. */
 	RollbackAndReleaseCurrentSubTransaction();
@@ -331,6 +330,7 @@ run_trapping_errors(void (*work)(void *), void *arg)
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 	run_time = enclosing;
+	client_min_messages = client_level;
 	if (error != NULL && must_propagate(error->sqlerrcode))
 		ReThrowError(error);
 	return error == NULL;
