@@ -141,6 +141,9 @@ RESET cbo.join_elimination;
 SELECT try('SELECT x, y + 0 FROM (SELECT a.divisor x, b.divisor y FROM days a JOIN days b USING (id)) q
             GROUP BY GROUPING SETS (x, y)') LIKE '%: 6';
 
+-- They do if the level is grouped, which keeps it from being merged.
+SELECT try('SELECT x, y FROM (SELECT a.divisor x, b.divisor y FROM days a JOIN days b USING (id) GROUP BY 1, 2) q
+            GROUP BY GROUPING SETS (x, y)');
 -- Limit pushdown
 \set joined 'FROM days d LEFT JOIN sales s ON s.day = d.id AND s.amount = 1'
 SELECT try('SELECT d.id ' || :'joined' || ' ORDER BY d.id DESC LIMIT 5 OFFSET 3');

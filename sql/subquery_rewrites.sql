@@ -168,7 +168,8 @@ FROM unnest(ARRAY[
     'SELECT seller FROM sales WHERE seller COLLATE "C" NOT IN (SELECT DISTINCT name FROM aliases)',
     'SELECT DISTINCT seller FROM sales JOIN aliases ON seller COLLATE "C" = name',
     'SELECT DISTINCT seller FROM sales JOIN shops ON seller COLLATE "C" = name::alias',
-    'SELECT DISTINCT seller FROM sales JOIN aliases ON same_bytes(seller, name)']) AS query;
+    'SELECT DISTINCT seller FROM sales JOIN aliases ON same_bytes(seller, name)',
+    'SELECT DISTINCT seller FROM sales JOIN shops ON same_bytes(seller COLLATE "C", name::alias)']) AS query;
 DROP DOMAIN alias;
 DROP FUNCTION same_bytes;
 
@@ -317,6 +318,8 @@ SELECT try('SELECT * FROM (SELECT count(*) n FROM (' || :'kept' || ') a) b WHERE
 \set halves 'SELECT id, coalesce(6 / (id - 1), 0) AS share FROM shops WHERE id ' :unlisted
 SELECT try('SELECT sum(share) FROM sales LEFT JOIN (' || :'halves' || ') a ON id = shop');
 SELECT try('SELECT share FROM (' || :'halves' || ') a GROUP BY ROLLUP (share)');
+SELECT try('SELECT sum(share) FROM (SELECT a.* FROM sales LEFT JOIN (SELECT id, coalesce(6 / (id - 1), 0) AS share
+            FROM shops) a ON id = shop) q WHERE id > 0 AND id ' || :'unlisted');
 SELECT try('SELECT count(*) FROM (' || :'kept' || ') a, generate_series(1, 6 / (id - 1))');
 DROP VIEW shares;
 DROP TABLE readings;

@@ -85,11 +85,31 @@ has_set_operation(const Query *query)
 	return query->setOperations != NULL;
 }
 
+static bool
+has_nullable_subquery(const Query *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->rtable)
+	{
+		RTEKind kind = lfirst_node(RangeTblEntry, cell)->rtekind;
+
+		if ((kind == RTE_SUBQUERY || kind == RTE_CTE) &&
+		    from_clause_is_nullable(query, foreach_current_index(cell) + 1))
+			return true;
+	}
+	return false;
+}
+
 /* Under grouping sets or an outer join, the scan computes the columns of a merged subquery. */
 static bool
-scan_computes_columns(const Query *query, int relid)
+scan_computes_columns(const QueryLevel *level, int relid)
 {
-	return has_grouping_sets(query) || from_clause_is_nullable(query, relid);
+	const RangeTblEntry *rte = rt_fetch(relid, level->query->rtable);
+
+	return has_grouping_sets(level->query) || from_clause_is_nullable(level->query, relid) ||
+	       some_level(rte->rtekind == RTE_SUBQUERY ? rte->subquery : statement_of(level),
+	                  has_nullable_subquery);
 }
 
 /* So do the branches of a UNION ALL: after their filters, but before any join. */
@@ -102,8 +122,7 @@ early_column_may_fail(const QueryLevel *level, const Bitmapset *relids)
 	if (!bms_get_singleton_member(relids, &relid) ||
 	    rt_fetch(relid, level->query->rtable)->rtekind == RTE_RELATION)
 		return false;
-	if (!scan_computes_columns(level->query, relid) &&
-	    !some_level(statement_of(level), has_set_operation))
+	if (!scan_computes_columns(level, relid) && !some_level(statement_of(level), has_set_operation))
 		return false;
 	foreach (cell, columns_of_query(level->query))
 	{
@@ -154,7 +173,7 @@ reading_may_fail(const QueryLevel *reader, int relid, const QueryLevel *inner)
 	if (subquery->hasAggs || subquery->groupClause != NIL)
 		return false;
 	return lateral_item_may_fail(reader, bms_make_singleton(relid)) ||
-	       (scan_computes_columns(reader->query, relid) &&
+	       (scan_computes_columns(reader, relid) &&
 	        !is_harmless(inner, (Node *) subquery->targetList));
 }
 

@@ -171,6 +171,17 @@ equal_means_identical(const Conjunct *equality)
 	       DatumGetBool(OidFunctionCall1Coll(test, op->inputcollid, ObjectIdGetDatum(type)));
 }
 
+/* Its own, or a reader's if the planner can merge the level into that. */
+static bool
+may_meet_grouping_sets(const QueryLevel *level)
+{
+	const Query *query = level->query;
+
+	if (query->hasAggs || query->groupClause != NIL)
+		return has_grouping_sets(query);
+	return some_level(statement_of(level), has_grouping_sets);
+}
+
 static bool
 source_can_stand_in(Survey *survey, const KeyJoin *join)
 {
@@ -183,8 +194,8 @@ source_can_stand_in(Survey *survey, const KeyJoin *join)
 	    list_length(join->equalities))
 		return true;
 
-	/* Both hold expressions that must stay distinct, and the sets may be those of a reader. */
-	if (query->hasWindowFuncs || some_level(statement_of(survey->level), has_grouping_sets))
+	/* Both hold expressions that must stay distinct. */
+	if (query->hasWindowFuncs || may_meet_grouping_sets(survey->level))
 		return false;
 	if (join->foreign_key == NULL)
 		return true;

@@ -77,14 +77,19 @@ static bool
 call_overrides_collation(Node *node)
 {
 	Oid collation = exprInputCollation(node);
+	bool reads_loose = is_loose(collation);
+	List *operands = IsA(node, OpExpr)     ? ((OpExpr *) node)->args
+	                 : IsA(node, FuncExpr) ? ((FuncExpr *) node)->args
+	                                       : NIL;
 	ListCell *cell;
 
-	foreach (cell, IsA(node, OpExpr) ? ((OpExpr *) node)->args : NIL)
+	foreach (cell, operands)
 	{
 		if (is_overridden(lfirst(cell), collation))
 			return true;
+		reads_loose = reads_loose || is_loose(exprCollation(lfirst(cell)));
 	}
-	return is_loose(collation) && check_functions_in_node(node, is_user_function, NULL);
+	return reads_loose && check_functions_in_node(node, is_user_function, NULL);
 }
 
 static bool
