@@ -132,6 +132,9 @@ SELECT served('SELECT * FROM (SELECT units, 1000 / (sum(units) - count(*)) ratio
 SELECT served('SELECT * FROM (SELECT units, sum(units) - count(*) excess, count(*) FILTER (WHERE units <> 1) n
                FROM sale WHERE units IN (2, 3, 4, 5, 6, 7, 8, 9) GROUP BY 1) q WHERE 9000 / n > 0');
 SELECT served('SELECT units FROM sale GROUP BY 1 HAVING 9000 / (sum(units) - count(*)) > 0 AND units <> 1');
+-- A subquery in HAVING runs once, however many totals it guards
+\set above 'SELECT * FROM (SELECT units, sum(units), count(*) FROM sale GROUP BY 1 HAVING count(*) > (SELECT max(id) FROM shop)) q'
+SELECT served(:'above'), count(*) FROM nodes(:'above') AS node WHERE node ? 'Subplan Name';
 -- A set-returning key merges rows that the view keeps apart
 SELECT served('SELECT units, unnest(ARRAY[units, 1]), count(*) FROM sale GROUP BY 1, 2');
 DROP MATERIALIZED VIEW by_units;
@@ -140,6 +143,14 @@ DROP MATERIALIZED VIEW by_units;
 CALL offer('joined', 'SELECT s.shop, units, h.id, region FROM sale s JOIN shop h ON h.id = s.shop');
 SELECT served('SELECT count(*) FROM sale s JOIN shop h ON h.id = s.shop
                WHERE h.id IN (1, 2, 4, 5, 7, 8, 10, 11) AND units / region > 1');
+SELECT served('SELECT region, units FROM sale s JOIN shop h ON h.id = s.shop
+               WHERE h.id IN (1, 2, 4, 5, 7, 8, 10, 11) GROUP BY 1, 2 HAVING units / region > 1');
+SELECT served('SELECT count(*) FROM sale s JOIN shop h ON h.id = s.shop
+               WHERE units > 0 AND 100 / (units - region) + 1 > 0 AND units - region <> 0');
+CALL offer('left_joined', 'SELECT product, weight FROM sale s LEFT JOIN product p ON p.id = s.product');
+SELECT served('SELECT count(*) FROM sale s LEFT JOIN product p ON p.id = s.product
+               WHERE product IN (1, 2, 3, 4, 5, 6, 8, 9) AND 100 / coalesce(weight, 0) > 1');
+DROP MATERIALIZED VIEW left_joined;
 -- Grouping sets tell apart two columns that the view has once
 SELECT served('SELECT a, b + 0 FROM (SELECT s.shop a, h.id b FROM sale s JOIN shop h ON h.id = s.shop) q
                GROUP BY GROUPING SETS (a, b)');
@@ -156,6 +167,7 @@ DROP MATERIALIZED VIEW rounded, next;
 -- Which of equal values HAVING meets, and max returns
 CALL offer('sizes', 'SELECT size, count(*), max(size), max(id) AS last FROM shop GROUP BY 1');
 SELECT served('SELECT count(*) FROM shop GROUP BY size HAVING scale(size) = 2');
+SELECT served('SELECT count(*) FROM shop GROUP BY size HAVING scale(size) = (SELECT 2)');
 SELECT served('SELECT max(size ORDER BY id DESC) FROM shop GROUP BY size');
 DROP MATERIALIZED VIEW sizes;
 

@@ -1,8 +1,10 @@
 /* Builds the query level that reads a view in the place of the tables that it covers. */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/typcache.h"
 
@@ -153,19 +155,35 @@ only_if(List *conditions, Expr *value)
 static List *
 after_filters(List *filters, List *later)
 {
-	if (filters == NIL || later == NIL || expression_cannot_fail((Node *) later))
-		return list_concat_copy(filters, later);
-	return lappend(list_copy(filters), only_if(filters, make_ands_explicit(later)));
+	List *all = list_copy(filters);
+	ListCell *cell;
+
+	/* One by one, so that the planner orders them by cost as it would have. */
+	foreach (cell, later)
+	{
+		bool needs_guard = filters != NIL && !expression_cannot_fail(lfirst(cell));
+
+		all = lappend(all, needs_guard ? only_if(filters, lfirst(cell)) : lfirst(cell));
+	}
+	return all;
 }
 
 /* Nor must an output, or an outer level's test of a total, when the planner merges the levels. */
 static void
-guard_outputs(List *outputs, List *as_written, List *filters)
+guard_outputs(Query *query, List *as_written, List *filters)
 {
 	ListCell *cell;
 	ListCell *written;
 
-	forboth (cell, filters != NIL ? outputs : NIL, written, as_written)
+	/* Each copy of a subquery would run. OFFSET 0 keeps the levels apart instead. */
+	if (checkExprHasSubLink((Node *) filters))
+	{
+		if (query->limitOffset == NULL)
+			query->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+			                                        Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+		return;
+	}
+	forboth (cell, filters != NIL ? query->targetList : NIL, written, as_written)
 	{
 		TargetEntry *output = lfirst(cell);
 		Node *value = (Node *) output->expr;
@@ -174,6 +192,22 @@ guard_outputs(List *outputs, List *as_written, List *filters)
 		    !expression_returns_set(value) && !contain_windowfuncs(value))
 			output->expr = only_if(filters, output->expr);
 	}
+}
+
+/* A condition on a left-joined table waits for the join, unless it rejects the join's nulls. */
+static bool
+may_fail_after_join(const QueryBlock *block, Node *conjunct, const Bitmapset *tables)
+{
+	ListCell *cell;
+
+	foreach (cell, block->items)
+	{
+		const BlockItem *item = lfirst(cell);
+
+		if (item->left_join != 0 && bms_is_member(item->relid, tables))
+			return contain_nonstrict_functions(conjunct) && !expression_cannot_fail(conjunct);
+	}
+	return false;
 }
 
 /* The conditions of WHERE over the view. Those of one table ran before those that join tables. */
@@ -192,7 +226,8 @@ restate_filters(Match *match, List *conjuncts)
 
 		if (!bms_is_subset(tables, match->covered))
 			of_joins = lappend(of_joins, lfirst(cell));
-		else if (bms_num_members(tables) <= 1)
+		else if (bms_num_members(tables) <= 1 &&
+		         !may_fail_after_join(match->block, lfirst(written), tables))
 			of_scans = lappend(of_scans, lfirst(cell));
 		else if (expression_cannot_fail(lfirst(cell)))
 			of_joins = lappend(of_joins, lfirst(cell));
@@ -215,6 +250,19 @@ tests_of_rows(const QueryBlock *block)
 		if (!contain_aggs_of_level(lfirst(cell), 0) && !checkExprHasSubLink(lfirst(cell)))
 			tests = lappend(tests, lfirst(cell));
 	return tests;
+}
+
+/* The rest of HAVING. A test without aggregates may be moved too, so it must suit single rows. */
+static List *
+restate_having(Match *match)
+{
+	List *tests = list_difference_ptr(match->block->having, tests_of_rows(match->block));
+	ListCell *cell;
+
+	foreach (cell, tests)
+		if (!contain_aggs_of_level(lfirst(cell), 0))
+			(void) restate_list(match, list_make1(lfirst(cell)), false);
+	return restate_list(match, tests, true);
 }
 
 /* Grouping sets tell their keys apart by expression. */
@@ -245,9 +293,7 @@ build_level(Match *match, List *filters)
 	*query = *block->query;
 	query->targetList = restate_list(match, query->targetList, groups);
 
-	List *written_tests = tests_of_rows(block);
-	List *row_tests = restate_list(match, written_tests, false);
-	List *having = restate_list(match, list_difference_ptr(block->having, written_tests), true);
+	List *having = restate_having(match);
 
 	if (block->may_feed_sets && repeats_a_column(query->targetList))
 		match_fail(match, "it has one column for two that grouping sets may tell apart");
@@ -256,12 +302,12 @@ build_level(Match *match, List *filters)
 		query->hasAggs = false;
 		query->groupClause = NIL;
 		query->havingQual = NULL;
-		filters = after_filters(list_concat_copy(filters, row_tests), having);
+		filters = after_filters(filters, having);
 		if (block->is_nested)
-			guard_outputs(query->targetList, block->query->targetList, filters);
+			guard_outputs(query, block->query->targetList, filters);
 	}
 	else if (query->havingQual != NULL)
-		query->havingQual = (Node *) make_ands_explicit(list_concat(row_tests, having));
+		query->havingQual = (Node *) make_ands_explicit(having);
 	query->jointree = make_jointree(match, filters);
 	if (match->failure != NULL)
 		return;
@@ -309,7 +355,7 @@ new_level_build(Match *match, List *conjuncts)
 	const Definition *definition = match->definition;
 	const QueryBlock *block = match->block;
 	List *clauses = merging_clauses(match);
-	List *filters = restate_filters(match, conjuncts);
+	List *filters = restate_filters(match, list_concat_copy(conjuncts, tests_of_rows(block)));
 	List *keys = check_keys(match, clauses);
 
 	/* Without keys a view has a row even for no rows, which must join nothing and form no group. */
