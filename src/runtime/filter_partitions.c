@@ -9,8 +9,10 @@
 #include "postgres.h"
 
 #include "access/hash.h"
+#include "access/htup_details.h"
 #include "access/nbtree.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "executor/hashjoin.h"
 #include "miscadmin.h"
 #include "partitioning/partbounds.h"
@@ -19,6 +21,8 @@
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "runtime/filter_state.h"
 #include "settings.h"
@@ -144,6 +148,31 @@ add_node(PartitionRouter *router, Oid relid, bool is_decided)
 	return node;
 }
 
+/*
+ * A snapshot from before a partition was attached may see rows outside the present bounds. Whoever
+ * changed a partition's catalog row last did so no earlier than its bounds were set.
+ */
+static bool
+sees_bounds(Snapshot snapshot, PartitionDesc partitions)
+{
+	if (snapshot->snapshot_type != SNAPSHOT_MVCC)
+		return false;
+	for (int i = 0; i < partitions->nparts; i++)
+	{
+		HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(partitions->oids[i]));
+
+		if (!HeapTupleIsValid(tuple))
+			return false;
+
+		TransactionId writer = HeapTupleHeaderGetXmin(tuple->t_data);
+
+		ReleaseSysCache(tuple);
+		if (!TransactionIdIsCurrentTransactionId(writer) && XidInMVCCSnapshot(writer, snapshot))
+			return false;
+	}
+	return true;
+}
+
 static void
 describe_level(PartitionRouter *router, PartitionNode *node)
 {
@@ -162,7 +191,8 @@ describe_level(PartitionRouter *router, PartitionNode *node)
 	/* The descriptor stays valid while the table is open. */
 	PartitionDesc partitions = RelationGetPartitionDesc(table, false);
 
-	if (partitions->nparts == 0)
+	if (partitions->nparts == 0 ||
+	    !sees_bounds(router->source->join->js.ps.state->es_snapshot, partitions))
 		level->ndecided = 0;
 	if (level->ndecided > 0)
 		level->bounds = partition_bounds_copy(partitions->boundinfo, partitioning);
