@@ -148,6 +148,15 @@ SELECT groupings(:'by_key'), answer(:'by_key') = stock_answer(:'by_key'),
 SET cbo.bucket_aggregation = off;
 SELECT groupings(:'by_key');
 RESET cbo.bucket_aggregation;
+-- Not where a cast makes values of different partitions equal.
+CREATE TABLE codes (code varchar) PARTITION BY LIST (code);
+CREATE TABLE codes_bare PARTITION OF codes FOR VALUES IN ('a');
+CREATE TABLE codes_padded PARTITION OF codes FOR VALUES IN ('a ');
+INSERT INTO codes SELECT unnest(ARRAY['a', 'a ']) FROM generate_series(1, 1000);
+ANALYZE codes;
+SET cbo.force_rewrites = on;
+SELECT groupings('SELECT count(*) FROM codes GROUP BY code');
+SELECT count(*) FROM codes GROUP BY code::bpchar;
 SHOW enable_partitionwise_join;
 SHOW enable_partitionwise_aggregate;
 

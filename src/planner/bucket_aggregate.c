@@ -5,10 +5,13 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
+#include "utils/typcache.h"
 
 #include "planner/bucket_aggregate.h"
 #include "planner/bucket_join.h"
@@ -25,6 +28,83 @@
 /* Bytes of a typical aggregate's state. */
 #define STATE_WIDTH 16
 
+static Node *
+without_relabeling(Node *key)
+{
+	return IsA(key, RelabelType) ? (Node *) ((RelabelType *) key)->arg : key;
+}
+
+static Oid
+own_equality(const Node *value)
+{
+	return lookup_type_cache(exprType(value), TYPECACHE_EQ_OPR)->eq_opr;
+}
+
+static bool
+agree_on_equality(Oid collation, Oid other)
+{
+	return collation == other ||
+	       (OidIsValid(collation) && OidIsValid(other) &&
+	        get_collation_isdeterministic(collation) && get_collation_isdeterministic(other));
+}
+
+/*
+ * PostgreSQL takes a group to lie in one partition if the keys are the same expression, even where
+ * a cast (text to citext) or an operator class gives them different equalities. So both the
+ * grouping and each level of partitions must use the expression's own.
+ */
+static bool
+groups_by_own_equality(const Query *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->groupClause)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		Node *key = get_sortgroupclause_expr(clause, query->targetList);
+		Node *value = without_relabeling(key);
+
+		if (clause->eqop != own_equality(value) ||
+		    !agree_on_equality(exprCollation(key), exprCollation(value)))
+			return false;
+	}
+	return true;
+}
+
+static bool
+splits_by_own_equality(const RelOptInfo *input)
+{
+	check_stack_depth();
+	if (input == NULL || input->part_scheme == NULL || input->part_rels == NULL)
+		return true;
+	for (int position = 0; position < input->part_scheme->partnatts; position++)
+	{
+		ListCell *cell;
+
+		foreach (cell, input->partexprs[position])
+			if (!op_in_opfamily(own_equality(lfirst(cell)),
+			                    input->part_scheme->partopfamily[position]) ||
+			    !agree_on_equality(exprCollation(lfirst(cell)),
+			                       input->part_scheme->partcollation[position]))
+				return false;
+	}
+	for (int i = 0; i < input->nparts; i++)
+		if (!splits_by_own_equality(input->part_rels[i]))
+			return false;
+	return true;
+}
+
+/* A shard would find the least text by the collation of its own column. */
+static bool
+has_collated_aggregate(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Aggref))
+		return OidIsValid(((Aggref *) node)->aggcollid);
+	return expression_tree_walker(node, has_collated_aggregate, NULL);
+}
+
 /* Otherwise a group spans partitions, and each partition's hash table is as large as the whole. */
 static bool
 groups_by_partition_key(const RelOptInfo *input, List *keys)
@@ -35,12 +115,7 @@ groups_by_partition_key(const RelOptInfo *input, List *keys)
 		ListCell *cell;
 
 		foreach (cell, keys)
-		{
-			Expr *key = lfirst(cell);
-
-			is_grouped |= list_member(input->partexprs[position],
-			                          IsA(key, RelabelType) ? ((RelabelType *) key)->arg : key);
-		}
+			is_grouped |= list_member(input->partexprs[position], without_relabeling(lfirst(cell)));
 		if (!is_grouped)
 			return false;
 	}
@@ -74,9 +149,15 @@ consider_bucket_aggregation(PlannerInfo *root, RelOptInfo *input)
 
 	List *keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
 
+	if (!groups_by_partition_key(input, keys) || !groups_by_own_equality(query) ||
+	    !splits_by_own_equality(input))
+		return;
+
 	/* A shard can do the grouping of its own partition, and send only the groups. */
-	if (groups_by_partition_key(input, keys) &&
-	    (cbo_force_rewrites || has_foreign_partition(input) || saves_time(root, input, keys)))
+	if (has_foreign_partition(input)
+	        ? !has_collated_aggregate((Node *) list_make2(query->targetList, query->havingQual),
+	                                  NULL)
+	        : cbo_force_rewrites || saves_time(root, input, keys))
 		enable_partitionwise_aggregate = true;
 }
 

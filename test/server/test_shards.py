@@ -404,6 +404,16 @@ class ShardsTest(unittest.TestCase):
         plan = self.plan("SELECT id, count(*) FROM orders GROUP BY 1 HAVING sum(amount) > 95")
         self.assertEqual(plan.count("Aggregate on"), 3, plan)
 
+    def test_the_least_text_is_found_by_the_local_collation(self) -> None:
+        self.assertIn(
+            "Aggregate on",
+            self.plan("SELECT id, min(amount) FROM orders GROUP BY 1 HAVING sum(amount) > 95"),
+        )
+        self.assertNotIn(
+            "Aggregate on",
+            self.plan("SELECT id, min(region) FROM orders GROUP BY 1 HAVING sum(amount) > 95"),
+        )
+
     def test_a_slow_link_is_worth_probes(self) -> None:
         self.shard.execute(
             "CREATE TABLE probed AS TABLE orders; CREATE INDEX ON probed (id); ANALYZE"
