@@ -132,6 +132,8 @@ SELECT served('SELECT * FROM (SELECT units, 1000 / (sum(units) - count(*)) ratio
 SELECT served('SELECT * FROM (SELECT units, sum(units) - count(*) excess, count(*) FILTER (WHERE units <> 1) n
                FROM sale WHERE units IN (2, 3, 4, 5, 6, 7, 8, 9) GROUP BY 1) q WHERE 9000 / n > 0');
 SELECT served('SELECT units FROM sale GROUP BY 1 HAVING 9000 / (sum(units) - count(*)) > 0 AND units <> 1');
+SELECT served('SELECT units FROM sale WHERE units > 0 GROUP BY 1
+               HAVING avg(units) > 1 AND 9000 / (sum(units) - count(*)) > 0');
 -- A subquery in HAVING runs once, however many totals it guards
 \set above 'SELECT * FROM (SELECT units, sum(units), count(*) FROM sale GROUP BY 1 HAVING count(*) > (SELECT max(id) FROM shop)) q'
 SELECT served(:'above'), count(*) FROM nodes(:'above') AS node WHERE node ? 'Subplan Name';
@@ -150,7 +152,10 @@ SELECT served('SELECT count(*) FROM sale s JOIN shop h ON h.id = s.shop
 CALL offer('left_joined', 'SELECT product, weight FROM sale s LEFT JOIN product p ON p.id = s.product');
 SELECT served('SELECT count(*) FROM sale s LEFT JOIN product p ON p.id = s.product
                WHERE product IN (1, 2, 3, 4, 5, 6, 8, 9) AND 100 / coalesce(weight, 0) > 1');
-DROP MATERIALIZED VIEW left_joined;
+CALL offer('weighed', 'SELECT units, weight FROM sale s LEFT JOIN product p ON p.id = s.product');
+SELECT served('SELECT count(*) FROM sale s LEFT JOIN product p ON p.id = s.product
+               WHERE (abs(weight) BETWEEN 2 AND 4 OR abs(weight) > 5) AND units / (weight - 1) > 1');
+DROP MATERIALIZED VIEW left_joined, weighed;
 -- Grouping sets tell apart two columns that the view has once
 SELECT served('SELECT a, b + 0 FROM (SELECT s.shop a, h.id b FROM sale s JOIN shop h ON h.id = s.shop) q
                GROUP BY GROUPING SETS (a, b)');
@@ -169,7 +174,9 @@ CALL offer('sizes', 'SELECT size, count(*), max(size), max(id) AS last FROM shop
 SELECT served('SELECT count(*) FROM shop GROUP BY size HAVING scale(size) = 2');
 SELECT served('SELECT count(*) FROM shop GROUP BY size HAVING scale(size) = (SELECT 2)');
 SELECT served('SELECT max(size ORDER BY id DESC) FROM shop GROUP BY size');
-DROP MATERIALIZED VIEW sizes;
+CALL offer('odd_sizes', 'SELECT size, region, count(*) FROM shop GROUP BY 1, 2');
+SELECT served('SELECT count(*) FROM shop GROUP BY size, ROLLUP (region) HAVING scale(size) = 2');
+DROP MATERIALIZED VIEW sizes, odd_sizes;
 
 -- A join that lost none of the view's rows says nothing of the rows that its filter removed
 CALL offer('alike', 'SELECT s.shop, count(*) FROM sale s JOIN shop h ON h.id = s.shop AND h.id = s.units

@@ -5,7 +5,9 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/cost.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/float.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
@@ -151,21 +153,46 @@ only_if(List *conditions, Expr *value)
 	return (Expr *) make_conditional((Node *) condition, (Node *) value, NULL);
 }
 
-/* The later tests, such as those of HAVING, must raise no error for a row that a filter removes. */
+static Cost
+cost_of_test(Node *test)
+{
+	QualCost cost;
+
+	if (checkExprHasSubLink(test))
+		return get_float8_infinity();
+	cost_qual_eval_node(&cost, test, NULL);
+	return cost.per_tuple;
+}
+
+/* The order in which the planner runs tests as written: by cost, and else as they stand. */
+static List *
+in_running_order(List *tests)
+{
+	List *ordered = NIL;
+	ListCell *cell;
+
+	foreach (cell, tests)
+	{
+		Cost cost = cost_of_test(lfirst(cell));
+		int position = list_length(ordered);
+
+		while (position > 0 && cost_of_test(list_nth(ordered, position - 1)) > cost)
+			position--;
+		ordered = list_insert_nth(ordered, position, lfirst(cell));
+	}
+	return ordered;
+}
+
+/* The later tests, such as those of HAVING, must raise no error for a row that a filter or an
+ * earlier one removes. */
 static List *
 after_filters(List *filters, List *later)
 {
-	List *all = list_copy(filters);
-	ListCell *cell;
+	List *all = list_concat_copy(filters, later);
 
-	/* One by one, so that the planner orders them by cost as it would have. */
-	foreach (cell, later)
-	{
-		bool needs_guard = filters != NIL && !expression_cannot_fail(lfirst(cell));
-
-		all = lappend(all, needs_guard ? only_if(filters, lfirst(cell)) : lfirst(cell));
-	}
-	return all;
+	if (list_length(all) <= 1 || later == NIL || expression_cannot_fail((Node *) later))
+		return all;
+	return lappend(list_copy(filters), only_if(list_delete_last(all), llast(later)));
 }
 
 /* Nor must an output, or an outer level's test of a total, when the planner merges the levels. */
@@ -194,7 +221,7 @@ guard_outputs(Query *query, List *as_written, List *filters)
 	}
 }
 
-/* A condition on a left-joined table waits for the join, unless it rejects the join's nulls. */
+/* A condition on a left-joined table waits for the join, unless WHERE rejects the join's nulls. */
 static bool
 may_fail_after_join(const QueryBlock *block, Node *conjunct, const Bitmapset *tables)
 {
@@ -205,7 +232,8 @@ may_fail_after_join(const QueryBlock *block, Node *conjunct, const Bitmapset *ta
 		const BlockItem *item = lfirst(cell);
 
 		if (item->left_join != 0 && bms_is_member(item->relid, tables))
-			return contain_nonstrict_functions(conjunct) && !expression_cannot_fail(conjunct);
+			return !expression_cannot_fail(conjunct) &&
+			       !bms_is_member(item->relid, find_nonnullable_rels((Node *) block->conjuncts));
 	}
 	return false;
 }
@@ -256,13 +284,23 @@ tests_of_rows(const QueryBlock *block)
 static List *
 restate_having(Match *match)
 {
+	const Query *query = match->block->query;
 	List *tests = list_difference_ptr(match->block->having, tests_of_rows(match->block));
 	ListCell *cell;
 
+	/* Whether the planner moves such a test depends on its minor version. */
+	if (overrides_loose_collation((Node *) match->block->having))
+		return match_fail(match, "the query's HAVING overrides a nondeterministic collation");
 	foreach (cell, tests)
-		if (!contain_aggs_of_level(lfirst(cell), 0))
-			(void) restate_list(match, list_make1(lfirst(cell)), false);
-	return restate_list(match, tests, true);
+	{
+		Node *test = lfirst(cell);
+
+		if (contain_aggs_of_level(test, 0))
+			continue;
+		test = query->groupingSets != NIL ? compat_expand_group_columns(query, test) : test;
+		(void) restate_list(match, list_make1(test), false);
+	}
+	return restate_list(match, in_running_order(tests), true);
 }
 
 /* Grouping sets tell their keys apart by expression. */
@@ -307,7 +345,7 @@ build_level(Match *match, List *filters)
 			guard_outputs(query, block->query->targetList, filters);
 	}
 	else if (query->havingQual != NULL)
-		query->havingQual = (Node *) make_ands_explicit(having);
+		query->havingQual = (Node *) make_ands_explicit(after_filters(NIL, having));
 	query->jointree = make_jointree(match, filters);
 	if (match->failure != NULL)
 		return;
@@ -355,7 +393,8 @@ new_level_build(Match *match, List *conjuncts)
 	const Definition *definition = match->definition;
 	const QueryBlock *block = match->block;
 	List *clauses = merging_clauses(match);
-	List *filters = restate_filters(match, list_concat_copy(conjuncts, tests_of_rows(block)));
+	List *filters =
+	    restate_filters(match, in_running_order(list_concat_copy(conjuncts, tests_of_rows(block))));
 	List *keys = check_keys(match, clauses);
 
 	/* Without keys a view has a row even for no rows, which must join nothing and form no group. */
