@@ -175,7 +175,9 @@ SELECT served('SELECT count(*) FROM shop GROUP BY size HAVING scale(size) = 2');
 SELECT served('SELECT count(*) FROM shop GROUP BY size HAVING scale(size) = (SELECT 2)');
 SELECT served('SELECT max(size ORDER BY id DESC) FROM shop GROUP BY size');
 CALL offer('odd_sizes', 'SELECT size, region, count(*) FROM shop GROUP BY 1, 2');
-SELECT served('SELECT count(*) FROM shop GROUP BY size, ROLLUP (region) HAVING scale(size) = 2');
+-- Stock's own number of rows differs here between 15 and 18
+SELECT regexp_replace(served('SELECT count(*) FROM shop GROUP BY size, ROLLUP (region) HAVING scale(size) = 2'),
+                      '\d+', 'N');
 DROP MATERIALIZED VIEW sizes, odd_sizes;
 
 -- A join that lost none of the view's rows says nothing of the rows that its filter removed
