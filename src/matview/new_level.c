@@ -251,13 +251,12 @@ restate_filters(Match *match, List *conjuncts)
 	forboth (cell, restate_list(match, conjuncts, false), written, conjuncts)
 	{
 		Bitmapset *tables = tables_read_by(lfirst(written));
+		bool within_view = bms_is_subset(tables, match->covered);
 
-		if (!bms_is_subset(tables, match->covered))
-			of_joins = lappend(of_joins, lfirst(cell));
-		else if (bms_num_members(tables) <= 1 &&
-		         !may_fail_after_join(match->block, lfirst(written), tables))
+		if (within_view && bms_num_members(tables) <= 1 &&
+		    !may_fail_after_join(match->block, lfirst(written), tables))
 			of_scans = lappend(of_scans, lfirst(cell));
-		else if (expression_cannot_fail(lfirst(cell)))
+		else if (!within_view || expression_cannot_fail(lfirst(cell)))
 			of_joins = lappend(of_joins, lfirst(cell));
 		else
 			fallible = lappend(fallible, lfirst(cell));
