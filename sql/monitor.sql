@@ -51,6 +51,19 @@ SELECT * FROM keyed WHERE id = 5;
 SELECT count(*) FROM gathered WHERE kind = 3;
 TABLE missing;
 
+-- A lookup in one table does not pass for a lookup in the next, whichever column is tested.
+CREATE TABLE looked_up (id int PRIMARY KEY);
+SELECT string_agg('0 AS c' || i, ', ') AS columns FROM generate_series(1, 250) i \gset
+CREATE TABLE neighbour AS SELECT :columns;
+DO $$
+BEGIN
+    FOR i IN 1..250 LOOP
+        EXECUTE 'SELECT FROM looked_up WHERE id = 5';
+        EXECUTE format('SELECT FROM neighbour WHERE c%s = 5', i);
+    END LOOP;
+END $$;
+TABLE missing;
+DROP TABLE looked_up, neighbour;
 -- A table counts once for each statement; so does each column that is filtered or joined.
 SELECT count(*) FROM bare a JOIN bare b USING (id);
 SELECT count(*) FROM bare WHERE kind = 1;

@@ -62,7 +62,7 @@ static bool
 fetches_one_row(const Query *query, Oid relid)
 {
 	const Node *where = query->jointree->quals;
-	uint64 shape = (uint64) relid << 16;
+	uint64 shape = sketch_mix(relid); /* or its bits and a column number's could cancel out */
 	ListCell *cell;
 
 	if (where == NULL)
