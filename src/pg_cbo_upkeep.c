@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "commands/matview.h"
 #include "funcapi.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 
@@ -93,7 +94,11 @@ cbo_stored_rows(PG_FUNCTION_ARGS)
 	while (next_row(&rows))
 		tuplestore_putvalues(result->setResult, result->setDesc, rows.values, rows.nulls);
 	if (RelationIsPopulated(rows.store))
+	{
+		/* Updating a relation's pg_class row takes this lock. REFRESH holds a stronger one. */
+		LockRelation(rows.store, ShareUpdateExclusiveLock);
 		SetMatViewPopulatedState(rows.store, false);
+	}
 	table_close(rows.store, AccessShareLock);
 	return 0;
 }
